@@ -14,7 +14,15 @@ use crate::{
 const CASTS: &str = include_str!("cases/casts.txt");
 const FUNCTIONS: &str = include_str!("cases/functions.txt");
 const QUERIES: &str = include_str!("cases/queries.txt");
-const REFERENCE: &str = include_str!("cases/reference.txt");
+/// Each line follows SELECT. Its expected values were worked out from the rules and examples on the function's page in
+/// Snowflake's SQL reference.
+const REFERENCE: &str = concat!(
+    include_str!("cases/reference/aggregates.txt"),
+    include_str!("cases/reference/dates.txt"),
+    include_str!("cases/reference/json.txt"),
+    include_str!("cases/reference/numbers.txt"),
+    include_str!("cases/reference/text.txt"),
+);
 const STATEMENTS: &str = include_str!("cases/statements.txt");
 const MANUAL: &str = include_str!("../../../../docs/embedded-sql.md");
 

@@ -1,4 +1,4 @@
-//! The functions that are supported. Most are a line of `templates.txt`; those whose SQL depends on a type or a
+//! The functions that are supported. Most are a line of a file in `templates/`; those whose SQL depends on a type or a
 //! literal are a [`Rule`].
 
 mod aggregates;

@@ -1,4 +1,19 @@
-//! Reads `templates.txt`, whose opening comment gives its format, and applies its lines.
+//! Reads the text files in this folder and applies their lines, which have this form:
+//!
+//! ```text
+//! NAME ALIAS(parameters) -> result: DuckDB SQL
+//!
+//! A parameter is a Snowflake type, to which its argument is converted, or one of these:
+//!   any      left as it is
+//!   int      a machine integer
+//!   number   a NUMBER or a FLOAT
+//!   same     converted to the type in which all such arguments meet
+//!   ordered  like `same`, but no VARIANT
+//! `= sql` gives a default. After `...` the last parameter repeats, and {rest} lists its arguments.
+//! The result is a type, `int`, `same`, or `$1` for the first argument's type.
+//! Of several lines for a name, the first whose types fit exactly wins, or else the last.
+//! {distinct}, {nulls}, {order} and {over} are where DISTINCT, IGNORE NULLS, WITHIN GROUP and OVER go.
+//! ```
 
 use std::sync::LazyLock;
 
@@ -12,6 +27,14 @@ use super::{
 };
 use crate::domain::{Error, Result, sql::list};
 
+const FILES: [&str; 5] = [
+    include_str!("aggregates.txt"),
+    include_str!("dates.txt"),
+    include_str!("json.txt"),
+    include_str!("numbers.txt"),
+    include_str!("text.txt"),
+];
+
 pub struct Template {
     pub names: &'static str,
     /// Each one's kind and default.
@@ -23,7 +46,7 @@ pub struct Template {
 
 pub fn all() -> &'static [Template] {
     static ALL: LazyLock<Vec<Template>> = LazyLock::new(|| {
-        let lines = include_str!("templates.txt").lines();
+        let lines = FILES.iter().flat_map(|file| file.lines());
         lines.filter(|line| !line.starts_with('#')).filter_map(Template::read).collect()
     });
     &ALL
