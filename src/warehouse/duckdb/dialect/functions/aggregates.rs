@@ -2,11 +2,15 @@
 
 use super::{
     super::{arithmetic, cast::Invalid, types::Type, value::Value},
-    Call, Rule, unsupported,
+    Call, MANY, Rule, unsupported,
 };
-use crate::domain::{Error, Result};
+use crate::domain::{
+    Error, Result,
+    sql::{joined, list},
+};
 
 pub const RULES: &[Rule] = &[
+    ("COUNT", 1, MANY, count),
     ("SUM", 1, 1, sum),
     ("AVG", 1, 1, average),
     ("RATIO_TO_REPORT", 1, 1, ratio),
@@ -15,6 +19,22 @@ pub const RULES: &[Rule] = &[
     ("LISTAGG", 1, 2, list_text),
     ("ARRAY_AGG ARRAYAGG ARRAY_UNIQUE_AGG", 1, 1, list_variants),
 ];
+
+/// Counts the rows in which no argument is NULL, or JSON's null.
+fn count(call: &Call) -> Result<Value> {
+    let stripped = |arg: &Value| match arg.ty {
+        Type::Variant => super::apply("STRIP_NULL_VALUE", vec![arg.clone()]).map(|value| value.sql),
+        _ => Ok(arg.sql.clone()),
+    };
+    let args = call.args.iter().map(stripped).collect::<Result<Vec<_>>>()?;
+    let counted = if let [only] = args.as_slice() {
+        only.clone()
+    } else {
+        let complete = joined(args.iter().map(|arg| format!("{arg} IS NOT NULL")), " AND ");
+        format!("CASE WHEN {complete} THEN row({}) END", list(args))
+    };
+    call.aggregate("count({distinct}$1){over}", &[&Value::new(counted, Type::Foreign)], Type::COUNT)
+}
 
 /// Aggregates read text as FLOAT.
 fn summand(value: &Value) -> Result<Value> {

@@ -1,4 +1,4 @@
-//! Rounding, the divisions that allow zero, and number formats.
+//! Rounding, the divisions that allow zero, logic on numbers and their bits, and number formats.
 
 use super::{
     super::{arithmetic, cast::Invalid, types::Type, value::Value},
@@ -11,13 +11,47 @@ pub const RULES: &[Rule] = &[
     ("CEIL FLOOR TRUNC TRUNCATE", 1, 2, round),
     ("MOD", 2, 2, |call| arithmetic::remainder(call.arg(0)?, call.arg(1)?)),
     ("DIV0 DIV0NULL", 2, 2, divide_or_zero),
+    ("BOOLAND", 2, 2, |call| logic(call, "($1 AND $2)")),
+    ("BOOLOR", 2, 2, |call| logic(call, "($1 OR $2)")),
+    ("BOOLXOR", 2, 2, |call| logic(call, "($1 <> $2)")),
+    ("BOOLNOT", 1, 1, |call| logic(call, "(NOT $1)")),
+    ("BITAND", 2, 2, |call| bitwise(call, "$1 & $2")),
+    ("BITOR", 2, 2, |call| bitwise(call, "$1 | $2")),
+    ("BITXOR", 2, 2, |call| bitwise(call, "xor($1, $2)")),
 ];
+
+/// Unlike the operators, these functions round a number first, so 0.2 is false.
+fn logic(call: &Call, template: &str) -> Result<Value> {
+    let truth = |arg: &Value| match arg.ty {
+        Type::Number(..) | Type::Float => apply("ROUND", vec![arg.clone()])?.to(Type::Boolean),
+        _ => arg.to(Type::Boolean),
+    };
+    let args = call.args.iter().map(truth).collect::<Result<Vec<_>>>()?;
+    Ok(Value::filled(template, &args.iter().collect::<Vec<_>>(), Type::Boolean))
+}
+
+fn bitwise(call: &Call, operation: &str) -> Result<Value> {
+    let ty = Type::digits(u8::MAX, 0);
+    let bits = |arg: &Value| {
+        let whole = match arg.ty {
+            Type::Binary => return Err(unsupported("a BINARY argument")),
+            Type::Text => arg.convert(ty, Invalid::IsNull)?,
+            _ => arg.to(ty)?,
+        };
+        Ok(Value::filled("CAST($1 AS HUGEINT)", &[&whole], Type::Foreign))
+    };
+    let template = format!("CAST({operation} AS {})", ty.in_duckdb());
+    Ok(Value::filled(&template, &[&bits(call.arg(0)?)?, &bits(call.arg(1)?)?], ty))
+}
 
 fn round(call: &Call) -> Result<Value> {
     if call.name == "TRUNC" && call.arg(0)?.ty.is_moment() {
         return dates::truncate(dates::Part::period(call.arg(1)?)?, call.arg(0)?);
     }
     let value = if call.arg(0)?.ty == Type::Text { call.arg(0)?.to(Type::Float)? } else { call.arg(0)?.numeric()? };
+    if call.args.get(1).is_some_and(|scale| scale.ty == Type::Null) {
+        return Ok(Value::filled("(CASE WHEN FALSE THEN $1 END)", &[&value], value.ty));
+    }
     let places = call.whole_constant(1, "a scale")?.unwrap_or(0).clamp(-37, 37);
     let to_even = match call.constant(2, "a rounding mode")?.map(str::to_uppercase).as_deref() {
         None | Some("HALF_AWAY_FROM_ZERO") => false,
