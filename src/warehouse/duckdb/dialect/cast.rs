@@ -105,6 +105,15 @@ impl Value {
                 let template = format!("(CASE $1 WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {VARIANT_TEXT} END)");
                 Self::filled(&template, &[self], Type::Text).convert(ty, invalid)
             }
+            (Type::Variant, Type::Ntz | Type::Tz) => {
+                // A number with a fraction counts seconds, though text with one is no timestamp.
+                let seconds = Self::new(format!("CAST({VARIANT_TEXT} AS DECIMAL(38,9))"), Type::Number(38, 9));
+                let template = format!(
+                    "(CASE json_type($1) WHEN 'DOUBLE' THEN CAST({} AS VARCHAR) ELSE {VARIANT_TEXT} END)",
+                    seconds.since_epoch(0)?.sql
+                );
+                Self::filled(&template, &[self], Type::Text).convert(ty, invalid)
+            }
             (Type::Variant, _) => self.to(Type::Text)?.convert(ty, invalid),
             // DuckDB leaves out the zero before the point when there is no room for a whole digit.
             (Type::Number(precision, scale), Type::Text) if precision == scale => {

@@ -123,19 +123,26 @@ fn offset_micros() -> String {
     )
 }
 
-/// The local time in any format that AUTO knows. The commonest spelling comes first and costs one match and one cast.
-fn any_timestamp() -> String {
-    let epoch = fill_verbatim(
+const EPOCH_DIGITS: &str = r"(\d{1,19}|-\d{1,11})";
+
+/// The timestamp of digits that count from 1970, in the unit that their size suggests.
+fn epoch() -> String {
+    fill_verbatim(
         "make_timestamp(CASE WHEN $1 < 31536000000 THEN $1 * 1000000 WHEN $1 < 31536000000000 THEN $1 * 1000 \
          WHEN $1 < 31536000000000000 THEN $1 ELSE $1 // 1000 END)",
         &["TRY_CAST($1 AS BIGINT)"],
-    );
+    )
+}
+
+/// The local time in any format that AUTO knows. The commonest spelling comes first and costs one match and one cast.
+fn any_timestamp() -> String {
     format!(
         "(CASE WHEN {} THEN TRY_CAST(trim($1) AS TIMESTAMP) WHEN {} THEN TRY_CAST({local} AS TIMESTAMP) \
          WHEN {} THEN {epoch} WHEN regexp_matches($1, '\\d{{4}}') THEN try_strptime({local}, {OTHER_FORMATS}) END)",
         is(&format!(r"{DATE}([T ]{HOUR}:\d\d{SECONDS}{OFFSET}?)?")),
         is(&format!(r"{DATE}[T ]{HOUR}:\d\d({SECONDS})?( ?{OFFSET})?")),
-        is(r"(\d{1,19}|-\d{1,11})"),
+        is(EPOCH_DIGITS),
+        epoch = epoch(),
         local = without_offset(),
     )
 }
@@ -144,11 +151,12 @@ fn any_time() -> String {
     format!(
         "(CASE WHEN {} THEN TRY_CAST({} AS TIME) WHEN {} \
          THEN CAST(try_strptime(replace($1, ' ', ''), ['%I:%M%p', '%I:%M:%S%p', '%I:%M:%S.%f%p']) AS TIME) \
-         WHEN {} THEN CAST(make_timestamp(TRY_CAST($1 AS BIGINT) * 1000000) AS TIME) END)",
+         WHEN {} THEN CAST(date_trunc('second', {}) AS TIME) END)",
         is(&format!(r"{HOUR}:\d\d({SECONDS})?( ?{OFFSET})?")),
         without_offset(),
         is(r"[\d:.]+ ?[AaPp][Mm]"),
-        is(r"\d{1,10}"),
+        is(r"\d{1,19}"),
+        epoch(),
     )
 }
 

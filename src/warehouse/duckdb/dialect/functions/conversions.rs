@@ -9,14 +9,18 @@ use super::{
         types::{self, Declared, Limit, Type},
         value::Value,
     },
-    Call, MANY, Rule, numbers, unsupported,
+    Call, MANY, Rule, apply, numbers, unsupported,
 };
 use crate::domain::{Error, Result};
 
 pub const RULES: &[Rule] = &[
     ("TO_NUMBER TO_DECIMAL TO_NUMERIC TRY_TO_NUMBER TRY_TO_DECIMAL TRY_TO_NUMERIC", 1, 4, to_number),
-    ("TO_DOUBLE TRY_TO_DOUBLE TO_BOOLEAN TRY_TO_BOOLEAN TO_VARIANT TO_ARRAY TO_OBJECT", 1, 1, to_named_type),
-    ("TO_DATE DATE TRY_TO_DATE TO_TIME TIME TRY_TO_TIME", 1, 2, to_moment),
+    ("TO_DOUBLE TRY_TO_DOUBLE", 1, 2, to_double),
+    ("TO_BOOLEAN TRY_TO_BOOLEAN TO_VARIANT TO_ARRAY TO_OBJECT", 1, 1, to_named_type),
+    ("TO_DATE DATE TRY_TO_DATE TO_TIME TRY_TO_TIME", 1, 2, to_moment),
+    ("TIME", 1, 1, to_moment),
+    ("CURRENT_TIMESTAMP LOCALTIMESTAMP", 0, 1, |call| now_as(Type::Tz, call)),
+    ("CURRENT_TIME LOCALTIME", 0, 1, |call| now_as(Type::Time, call)),
     ("TO_TIMESTAMP TO_TIMESTAMP_NTZ TO_TIMESTAMP_TZ TO_TIMESTAMP_LTZ", 1, 2, to_moment),
     ("TRY_TO_TIMESTAMP TRY_TO_TIMESTAMP_NTZ TRY_TO_TIMESTAMP_TZ TRY_TO_TIMESTAMP_LTZ", 1, 2, to_moment),
     ("TO_CHAR TO_VARCHAR", 1, 2, to_text),
@@ -50,6 +54,14 @@ fn to_number(call: &Call) -> Result<Value> {
     let sizes = options.map(|size| size.constant("a precision or scale")).collect::<Result<Vec<_>>>()?;
     let ty =
         types::number(&sizes).ok_or_else(|| Error::other("a precision is 1 to 38, and a scale is at most that"))?;
+    read_number(call, format, ty)
+}
+
+fn to_double(call: &Call) -> Result<Value> {
+    read_number(call, call.args.get(1), Type::Float)
+}
+
+fn read_number(call: &Call, format: Option<&Value>, ty: Type) -> Result<Value> {
     let value = match format {
         Some(format) => numbers::unformat(&call.arg(0)?.to(Type::Text)?, format.constant("a format")?)?,
         None => call.arg(0)?.clone(),
@@ -74,6 +86,15 @@ fn to_moment(call: &Call) -> Result<Value> {
     converted.limited(if target.limit == Limit::SessionZone { target.limit } else { Limit::None }, invalid)
 }
 
+/// The clock, cut to as many decimals as the call asks for.
+fn now_as(ty: Type, call: &Call) -> Result<Value> {
+    let now = apply("GETDATE", Vec::new())?.to(ty)?;
+    match u32::try_from(call.whole_constant(0, "a precision")?.unwrap_or(9)) {
+        Ok(digits @ 0..=9) => now.limited(Limit::FractionDigits(digits), Invalid::Fails),
+        _ => Err(Error::other("the precision is 0 to 9")),
+    }
+}
+
 fn to_text(call: &Call) -> Result<Value> {
     let value = call.arg(0)?;
     match (value.ty, call.constant(1, "a format")?) {
@@ -88,8 +109,11 @@ fn to_text(call: &Call) -> Result<Value> {
 fn to_binary(call: &Call) -> Result<Value> {
     let text = call.arg(0)?.to(Type::Text)?;
     match call.constant(1, "an encoding")? {
-        Some(encoding) => Ok(Value::filled(codec(encoding)?.0, &[&text], Type::Binary)),
-        None => text.to(Type::Binary),
+        Some(encoding) if !encoding.eq_ignore_ascii_case("HEX") => {
+            Ok(Value::filled(codec(encoding)?.0, &[&text], Type::Binary))
+        }
+        // The cast refuses half a byte, which DuckDB would pad.
+        _ => text.to(Type::Binary),
     }
 }
 

@@ -64,6 +64,7 @@ const PARTS: [(Part, &str); 10] = [
 ];
 
 const ISO_WEEK: &str = "weekiso week_iso weekofyeariso weekofyear_iso";
+const NANOSECOND: &str = "nanosecond ns nsec nanosec nsecond nanoseconds nanosecs nseconds";
 
 /// What can be extracted besides the parts above.
 const FIELDS: [(&str, &str); 6] = [
@@ -72,7 +73,7 @@ const FIELDS: [(&str, &str); 6] = [
     ("dayofyear yearday doy dy", "dayofyear($1)"),
     (ISO_WEEK, "week($1)"),
     ("yearofweek yearofweekiso", "isoyear($1)"),
-    ("nanosecond ns nsec nanosec nsecond nanoseconds nanosecs nseconds", "(microsecond($1) % 1000000 * 1000)"),
+    (NANOSECOND, "(microsecond($1) % 1000000 * 1000)"),
 ];
 
 const EPOCHS: [(&str, &str); 4] = [
@@ -227,6 +228,14 @@ fn extract(field: &str, value: &Value) -> Result<Value> {
     let field = field.to_lowercase();
     let find =
         |table: &[(&str, &'static str)]| table.iter().find(|(names, _)| has_name(names, &field)).map(|row| row.1);
+    let lacking = match value.ty {
+        Type::Time => !has_name(NANOSECOND, &field) && !Part::named(&field).is_ok_and(|part| part > Part::Day),
+        Type::Date => field.starts_with("epoch_") && !field.starts_with("epoch_second"),
+        _ => false,
+    };
+    if lacking {
+        return Err(Error::other(format!("a {} has no {field}", value.ty)));
+    }
     if let Some(template) = find(&EPOCHS) {
         return Ok(Value::filled(template, &[&instant(value)?], Type::INTEGER));
     }
