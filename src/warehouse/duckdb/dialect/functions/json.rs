@@ -23,6 +23,16 @@ fn variant(value: &Value) -> Result<Value> {
     }
 }
 
+/// The value, which must hold an `array` or an `object`. DuckDB would take anything else for an empty one.
+pub fn holding(value: &Value, kind: &str) -> Result<Value> {
+    let kind = kind.to_uppercase();
+    let template = format!(
+        "(CASE WHEN json_type($1) = '{kind}' THEN $1 \
+         WHEN json_type($1) <> 'NULL' THEN error('an {kind} is needed, but the VARIANT holds ' || left($1, 100)) END)"
+    );
+    Ok(Value::filled(&template, &[&value.to(Type::Variant)?], Type::Variant))
+}
+
 /// An object's member or an array's element.
 pub fn get(container: &Value, key: &Value) -> Result<Value> {
     let container = variant(container)?;
@@ -55,6 +65,8 @@ pub fn get_path(container: &Value, path: &str) -> Result<Value> {
             quoted.split_once('"').map(|(name, after)| (Value::text(name), after))
         } else if let Some(quoted) = step.strip_prefix("['") {
             quoted.split_once("']").map(|(name, after)| (Value::text(name), after))
+        } else if let Some(quoted) = step.strip_prefix("[\"") {
+            quoted.split_once("\"]").map(|(name, after)| (Value::text(name), after))
         } else if let Some(index) = step.strip_prefix('[') {
             index.split_once(']').and_then(|(digits, after)| Some((Value::number(digits)?, after)))
         } else {
@@ -101,6 +113,7 @@ fn insert(call: &Call) -> Result<Value> {
         lambda \"#old\": NOT ($4 AND \"#old\"['key'] IS NOT DISTINCT FROM $2)), \
         CASE WHEN $3 IS NOT NULL THEN [{'key': $2, 'value': $3}] END)";
     let template = format!("(CASE WHEN $1 IS NOT NULL THEN {} END)", from_entries(entries, HAS_KEY));
-    let args = [&variant(call.arg(0)?)?, &call.arg(1)?.to(Type::Text)?, &call.arg(2)?.to(Type::Variant)?, &replaces];
+    let object = holding(&variant(call.arg(0)?)?, "object")?;
+    let args = [&object, &call.arg(1)?.to(Type::Text)?, &call.arg(2)?.to(Type::Variant)?, &replaces];
     Ok(Value::filled(&template, &args, Type::Variant))
 }

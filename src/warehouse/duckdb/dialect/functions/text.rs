@@ -33,11 +33,17 @@ fn pattern(call: &Call, at: usize) -> Result<Value> {
     })
 }
 
+/// A position or an occurrence. DuckDB would count a negative one from the end.
+fn positive(value: &Value) -> Result<Value> {
+    let template = "(CASE WHEN $1 < 1 THEN error('a position or occurrence must be positive, not ' || $1) ELSE $1 END)";
+    Ok(Value::filled(template, &[&value.integer()?], Type::COUNT))
+}
+
 /// The subject from the position that is argument `at`.
 fn subject(call: &Call, at: usize) -> Result<Value> {
     let text = call.arg(0)?.to(Type::Text)?;
     match call.args.get(at).filter(|position| position.sql != "1") {
-        Some(position) => Ok(Value::filled("substring($1, $2)", &[&text, &position.integer()?], Type::Text)),
+        Some(position) => Ok(Value::filled("substring($1, $2)", &[&text, &positive(position)?], Type::Text)),
         None => Ok(text),
     }
 }
@@ -66,21 +72,24 @@ fn replace(call: &Call) -> Result<Value> {
 fn extract(call: &Call) -> Result<Value> {
     let pattern = pattern(call, 4)?;
     let wants_group = call.constant(4, "a regular expression's parameters")?.is_some_and(|flags| flags.contains('e'));
+    let groups = |pattern: &str| regex::Regex::new(pattern).ok().map(|regex| regex.captures_len() - 1);
     let group = match call.whole_constant(5, "a group")? {
         Some(group) => group,
         // With no group to extract, `e` gives the whole match.
-        None if wants_group => {
-            let parsed = regex::Regex::new(call.arg(1)?.constant("a pattern with the parameter 'e'")?);
-            parsed.map_or(1, |regex| i32::from(regex.captures_len() > 1))
-        }
+        None if wants_group => i32::from(groups(call.arg(1)?.constant("a pattern with the parameter 'e'")?) != Some(0)),
         None => 0,
     };
-    let occurrence = call.args.get(3).map_or_else(|| Ok(Value::new("1", Type::COUNT)), Value::integer)?;
+    let occurrence = call.args.get(3).map_or_else(|| Ok(Value::new("1", Type::COUNT)), positive)?;
     let matches = format!("regexp_extract_all($1, $2, {group})");
     let (template, ty) = match call.name.as_str() {
         "REGEXP_SUBSTR" => (format!("({matches}[$3])"), Type::Text),
         _ => (format!("to_json({matches}[$3:])"), Type::Variant),
     };
+    // Only for the array forms does the reference say that a missing group gives NULL.
+    let last_group = pattern.literal.as_deref().filter(|_| group > 0 && ty == Type::Variant).and_then(groups);
+    if last_group.is_some_and(|last| usize::try_from(group).is_ok_and(|group| group > last)) {
+        return Ok(Value::null_of(ty));
+    }
     Ok(Value::filled(&template, &[&subject(call, 2)?, &pattern, &occurrence], ty))
 }
 

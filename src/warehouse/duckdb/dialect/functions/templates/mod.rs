@@ -6,6 +6,7 @@
 //! A parameter is a Snowflake type, to which its argument is converted, or one of these:
 //!   any      left as it is
 //!   int      a machine integer
+//!   array    a VARIANT that must hold an array, where JSON's null becomes NULL; `object` likewise
 //!   number   a NUMBER or a FLOAT
 //!   same     converted to the type in which all such arguments meet
 //!   ordered  like `same`, but no VARIANT
@@ -135,6 +136,7 @@ fn coerce(arg: &Value, kind: &str, same: Type) -> Result<Value> {
         // Converted, it would be its hexadecimal digits that are cut, padded or searched.
         "VARCHAR" if arg.ty == Type::Binary => Err(super::unsupported("a BINARY argument")),
         "same" | "ordered" => arg.to(same),
+        "array" | "object" => super::json::holding(arg, kind),
         "int" => arg.integer(),
         "number" => arg.numeric(),
         name => arg.to(named_type(name).ok_or_else(|| Error::other(format!("unknown parameter kind {name}")))?),
