@@ -78,6 +78,10 @@ pub enum Command {
         #[command(flatten)]
         args: super::migrate::MigrateArgs,
     },
+    /// Run each pipeline when its files appear or its condition turns true
+    Watch(super::watch::WatchArgs),
+    /// Show or reset watermarks and the files seen
+    State(super::state::StateArgs),
     /// Run one statement of Snowflake SQL
     Query(QueryArgs),
     /// Check config, models and migrations without connecting to anything

@@ -36,7 +36,7 @@ pub fn run(args: &InspectArgs, global: &Global, run: &RunId, summary: &mut Summa
     if !global.json {
         print(&(describe(&inspection, &found) + "\nTo paste under `pipelines:` in a client's file:\n\n" + &block))?;
     }
-    summary.inspection = Some(found);
+    summary.attach("inspection", &found)?;
     Ok(())
 }
 

@@ -12,7 +12,9 @@ mod query;
 mod report;
 mod signals;
 mod sources;
+mod state;
 mod table;
+mod watch;
 
 use std::{
     io::{self, Write},
@@ -89,6 +91,8 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
         Command::Inspect(args) => return inspect::run(&args, global, run, summary),
         Command::Query(args) => return query::run(&project()?, &args, run),
         Command::Sources { client, output } => return sources::run(&project()?, client.as_ref(), output.as_deref()),
+        Command::State(args) => return state::run(&project()?, args, run, global.json, summary),
+        Command::Watch(args) => return watch::run(&project()?, args, global, run, summary),
         Command::Validate(scope) => return validate(&project()?, &scope.into(), run),
         Command::Doctor { client } => {
             let request = Request { clients: client, ..Request::default() };
@@ -102,10 +106,7 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
             let (project, request) = (project()?, batch.into());
             return Ok(migrate::run(&Job::new(&project, &request, run, false)?, args, global.json, summary)?);
         }
-        Command::Run { batch, models } => (
-            &[Step::Migrate, Step::Extract, Step::Stage, Step::Load, Step::Transform, Step::Test],
-            with_models(batch.into(), models),
-        ),
+        Command::Run { batch, models } => (&Step::ALL, with_models(batch.into(), models)),
         Command::Test { batch, models } => (&[Step::Test], with_models(batch.into(), models)),
         Command::Extract(batch) => (&[Step::Extract], batch.into()),
         Command::Stage(batch) => (&[Step::Stage], batch.into()),

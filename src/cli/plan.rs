@@ -16,7 +16,7 @@ pub fn run(job: &Job<'_>, bootstrap: bool, global: &Global, summary: &mut Summar
     } else {
         plan::plan(job).map(|plan| (render(&plan), serde_json::json!(plan)))?
     };
-    summary.plan = Some(json);
+    summary.attach("plan", &json)?;
     if global.json { Ok(()) } else { print(&script) }
 }
 

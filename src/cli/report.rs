@@ -34,8 +34,8 @@ pub fn json(invocation: Option<(&str, &Slug, &RunId)>, summary: &Summary) -> Str
         "checks": summary.checks,
         "errors": errors.collect::<Vec<_>>(),
     });
-    for (name, details) in [("plan", &summary.plan), ("inspection", &summary.inspection)] {
-        details.iter().for_each(|details| object[name] = details.clone());
+    for (key, details) in &summary.details {
+        object[key] = details.clone();
     }
     format!("{object}\n")
 }

@@ -103,16 +103,36 @@ impl Schedule {
 
     /// The newest batch whose window ended at least `lag` before `now`.
     pub fn last_finished(&self, now: Timestamp) -> Result<BatchId> {
-        let id = |now: Timestamp| {
-            if self.every == DAY {
-                return Ok(now.to_zoned_datetime(self.timezone.clone()).date().yesterday()?.to_string());
-            }
-            let length = self.every.as_secs();
-            let start = Timestamp::from_second((now.as_second().div_euclid(length) - 1) * length)?;
-            Ok(start.strftime("%Y-%m-%dT%H:%M").to_string())
-        };
-        (now.checked_sub(self.lag).and_then(id).map(BatchId))
+        let previous = |now| self.start_around(now)?.checked_sub(SignedDuration::from_nanos(1));
+        (now.checked_sub(self.lag).and_then(previous).and_then(|instant| self.batch_around(instant)))
             .map_err(|cause| Error::config(format!("`every` and `lag` give no finished batch: {cause}")))
+    }
+
+    /// The batches whose windows reach into the time from `from` up to `to`, in order.
+    pub fn batches(&self, from: Timestamp, to: Timestamp) -> Result<Vec<BatchId>> {
+        let (mut batches, mut next) = (Vec::new(), from);
+        while next < to {
+            let batch =
+                self.batch_around(next).map_err(|cause| Error::config(format!("{next} is in no batch: {cause}")))?;
+            next = self.window(&batch)?.map_or(to, |window| window.end);
+            batches.push(batch);
+        }
+        Ok(batches)
+    }
+
+    fn start_around(&self, instant: Timestamp) -> Result<Timestamp, jiff::Error> {
+        if self.every == DAY {
+            return Ok(self.timezone.to_datetime(instant).date().to_zoned_datetime(self.timezone.clone())?.timestamp());
+        }
+        let length = self.every.as_secs().max(1);
+        Timestamp::from_second(instant.as_second().div_euclid(length) * length)
+    }
+
+    fn batch_around(&self, instant: Timestamp) -> Result<BatchId, jiff::Error> {
+        Ok(BatchId(match self.every == DAY {
+            true => self.timezone.to_datetime(instant).date().to_string(),
+            false => self.start_around(instant)?.strftime("%Y-%m-%dT%H:%M").to_string(),
+        }))
     }
 }
 

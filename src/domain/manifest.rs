@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptId, BatchId, Checksum, Ident, RunId, Window, naming::METADATA};
+use super::{AttemptId, BatchId, Checksum, Ident, RunId, Window, naming::METADATA, position::Position};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -32,6 +32,8 @@ pub struct IngestManifest {
     /// The batch's place among the others: the window's end, or when it was first extracted.
     pub batch_order: Timestamp,
     pub files: Vec<IngestFile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,12 +44,15 @@ pub struct IngestFile {
     pub origin: String,
     #[serde(default, skip_serializing_if = "Reading::is_plain")]
     pub reading: Reading,
+    /// The source's own mark of this content, such as an ETag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 impl IngestFile {
     /// A file whose content says how to read it.
     pub fn plain(stored: StoredFile, origin: impl Into<String>) -> Self {
-        Self { stored, origin: origin.into(), reading: Reading::default() }
+        Self { stored, origin: origin.into(), reading: Reading::default(), version: None }
     }
 }
 
@@ -127,6 +132,8 @@ pub struct StageManifest {
     /// How each file was read. API replies are left out, since ingest says how to read them.
     #[serde(default)]
     pub files: Vec<Detected>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
 }
 
 /// How a file was saved, as detected or configured.
@@ -216,4 +223,16 @@ impl Receipt {
     pub fn reached(&self) -> Timestamp {
         self.batch_order.min(self.loaded_at)
     }
+}
+
+/// What `watch` must still know after a restart.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WatchNote {
+    pub format_version: u32,
+    /// Counts the writes.
+    pub revision: u64,
+    /// A batch whose run has begun and is not known to have finished.
+    pub unfinished: Option<BatchId>,
+    /// The batch that the condition started. It is cleared when the condition turns false.
+    pub triggered: Option<BatchId>,
 }

@@ -7,19 +7,23 @@ mod gladly;
 mod google;
 mod medallia;
 mod rest;
+mod reuse;
 mod salesforce;
 mod sprout;
+mod watermark;
 
 use std::path::Path;
 
-pub use file::FileSource;
+pub use file::{FileSource, Listed};
 use jiff::{Timestamp, tz::TimeZone};
+use watermark::{Tracker, Watermark};
 
 use crate::{
     config::Fields,
     domain::{
         AttemptId, BatchId, Error, Result, RunId, Window,
         manifest::{FORMAT_VERSION, IngestFile, IngestManifest},
+        position::{Position, Positions, Progress, Reset},
     },
     lake::{Attempt, PipelineFolder, s3},
 };
@@ -44,6 +48,33 @@ pub trait Source: Send + Sync {
     fn s3_folder(&self) -> Option<s3::Url> {
         None
     }
+
+    /// With one, `fetch_since` is called in place of `fetch`.
+    fn watermark(&self) -> Option<&Watermark> {
+        None
+    }
+
+    /// As `fetch`, for the rows from the tracker's lower bound on. Each row's value must be shown to the tracker.
+    fn fetch_since(&self, request: &Request<'_>, _: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        self.fetch(request, into)
+    }
+
+    fn as_files(&self) -> Option<&FileSource> {
+        None
+    }
+
+    fn remembers_position(&self) -> bool {
+        self.watermark().is_some() || self.as_files().is_some_and(|files| files.new_files_only)
+    }
+}
+
+/// Where a source that remembers its position has got to.
+#[derive(Default)]
+pub struct Memory {
+    pub positions: Positions,
+    pub reset: Reset,
+    /// A batch's load deletes what its earlier loads added.
+    pub replaces: bool,
 }
 
 pub struct Request<'a> {
@@ -82,45 +113,68 @@ pub struct Extracted {
     pub reused: bool,
 }
 
-pub fn extract(folder: PipelineFolder<'_>, source: &dyn Source, request: &Request<'_>) -> Result<Extracted> {
+pub fn extract(
+    folder: PipelineFolder<'_>,
+    source: &dyn Source,
+    request: &Request<'_>,
+    memory: &Memory,
+) -> Result<Extracted> {
     let batch = folder.ingested(request.batch);
     let earlier = batch.newest()?;
     let extracted_at = Timestamp::now();
     let first_extracted = earlier.as_ref().map_or(extracted_at, |earlier| earlier.batch_order);
     let batch_order = request.window.map_or(first_extracted, |window| window.end);
-
     let attempt = batch.attempt(&AttemptId::after(earlier.as_ref().map(|earlier| &earlier.attempt)));
+    let loaded = || Ok::<_, Error>(folder.last_loaded(request.batch)?.filter(|loaded| !loaded.sample));
+    let reuse = |kept| reuse::restore(&batch, kept, &attempt).map(|manifest| Extracted { manifest, reused: true });
 
     if !request.is_sample
-        && source.shows_only_present(request)?
+        && (source.watermark().is_some() || source.shows_only_present(request)?)
         && let Some(later) = folder.latest_receipt()?
         && later.reached() > batch_order
         && later.batch_id != *request.batch
     {
-        let kept = folder.last_loaded(request.batch)?.or_else(|| earlier.clone()).filter(|kept| !kept.sample);
-        let mut manifest = kept.ok_or_else(|| cannot_backfill(&later.batch_id))?;
+        let unloaded = || earlier.filter(|kept| !kept.sample).map(|kept| reuse::without_landed_files(kept, memory));
+        let kept = loaded()?.or_else(unloaded).ok_or_else(|| cannot_backfill(&later.batch_id))?;
         tracing::info!("batch {} has loaded since, so this batch keeps what was extracted for it", later.batch_id);
-        // A refused attempt stands in front of the loaded one, and the batch's manifest never moves back.
-        if earlier.is_some_and(|newest| newest.attempt != manifest.attempt) {
-            for file in &manifest.files {
-                attempt.store(&file.stored.name, batch.attempt(&manifest.attempt).open(&file.stored)?, &file.origin)?;
-            }
-            manifest.attempt = attempt.id;
-            batch.publish(&manifest)?;
-        }
-        return Ok(Extracted { manifest, reused: true });
+        return reuse(kept);
     }
 
+    let (files, progress) = match (source.watermark(), source.as_files().filter(|files| files.new_files_only)) {
+        (Some(watermark), _) => {
+            let mut tracker = watermark.tracker(memory, request.batch)?;
+            (source.fetch_since(request, &mut tracker, &attempt)?, Some(Progress::Watermark(tracker.finish()?)))
+        }
+        (None, Some(files)) => {
+            let latest = memory.positions.latest_files(memory.reset.epoch);
+            let mut arrivals = files.fetch_new(request, &latest, &attempt)?;
+            match loaded()? {
+                None if arrivals.files.is_empty() => return Err(files.nothing_new(request)?),
+                Some(kept) if arrivals.files.is_empty() => {
+                    tracing::info!("no file is new, so this batch keeps those that it has");
+                    return reuse(kept);
+                }
+                Some(kept) if memory.replaces => {
+                    arrivals.keep_earlier(&kept, &batch.attempt(&kept.attempt), &attempt)?
+                }
+                _ => {}
+            }
+            let seen = arrivals.seen(&latest);
+            (arrivals.files, Some(Progress::Files(seen)))
+        }
+        (None, None) => (source.fetch(request, &attempt)?, None),
+    };
     let manifest = IngestManifest {
         format_version: FORMAT_VERSION,
-        files: source.fetch(request, &attempt)?,
+        files,
         batch_id: request.batch.clone(),
-        attempt: attempt.id,
+        attempt: attempt.id.clone(),
         run_id: request.run.clone(),
         sample: request.is_sample,
         extracted_at,
         window: request.window,
         batch_order,
+        position: progress.map(|progress| Position { epoch: memory.reset.epoch, read_at: extracted_at, progress }),
     };
     batch.publish(&manifest)?;
     Ok(Extracted { manifest, reused: false })

@@ -7,13 +7,16 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Attempt, Lake};
 use crate::domain::{
     AttemptId, BatchId, Error, Result, Slug,
-    manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
+    manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest, WatchNote},
+    position::Reset,
 };
 
 const MANIFEST: &str = "manifest.json";
 const RECEIPT: &str = "receipt.json";
-/// No batch id starts with `_`, so this cannot clash with a batch's folder.
+/// No batch id starts with `_`, so these cannot clash with a batch's folder.
 const LATEST_RECEIPT: &str = "_latest_receipt.json";
+const RESET: &str = "_reset.json";
+const WATCH: &str = "_watch.json";
 
 /// One pipeline's part of the ingest and stage lakes.
 #[derive(Clone, Copy)]
@@ -22,6 +25,8 @@ pub struct PipelineFolder<'a> {
     pub stage: &'a dyn Lake,
     pub domain: &'a Slug,
     pub pipeline: &'a Slug,
+    /// Its source remembers its position.
+    pub is_incremental: bool,
 }
 
 impl<'a> PipelineFolder<'a> {
@@ -33,7 +38,8 @@ impl<'a> PipelineFolder<'a> {
     }
 
     pub fn staged(&self, batch: &BatchId) -> BatchFolder<'a, StageManifest> {
-        BatchFolder { lake: self.stage, prefix: self.key(&format!("full_refresh/{batch}/")), manifest: PhantomData }
+        let refresh = if self.is_incremental { "incremental" } else { "full_refresh" };
+        BatchFolder { lake: self.stage, prefix: self.key(&format!("{refresh}/{batch}/")), manifest: PhantomData }
     }
 
     pub fn write_receipt(&self, receipt: &Receipt) -> Result<()> {
@@ -46,11 +52,28 @@ impl<'a> PipelineFolder<'a> {
 
     /// The manifest of the batch's newest attempt that has loaded.
     pub fn last_loaded(&self, batch: &BatchId) -> Result<Option<IngestManifest>> {
-        let batch = self.ingested(batch);
-        let Some(receipt) = read::<Receipt>(self.ingest, &format!("{}{RECEIPT}", batch.prefix))? else {
-            return Ok(None);
-        };
-        read(self.ingest, &batch.attempt(&receipt.ingest_attempt).key(MANIFEST))
+        self.receipt(batch)?.map_or(Ok(None), |receipt| self.ingested(batch).manifest(&receipt.ingest_attempt))
+    }
+
+    /// The receipt of that attempt.
+    pub fn receipt(&self, batch: &BatchId) -> Result<Option<Receipt>> {
+        read(self.ingest, &format!("{}{RECEIPT}", self.ingested(batch).prefix))
+    }
+
+    pub fn last_reset(&self) -> Result<Reset> {
+        read(self.ingest, &self.key(RESET)).map(Option::unwrap_or_default)
+    }
+
+    pub fn write_reset(&self, reset: &Reset) -> Result<()> {
+        advance(self.ingest, &self.key(RESET), reset, |reset| (reset.epoch, reset.reset_at))
+    }
+
+    pub fn watch_note(&self) -> Result<WatchNote> {
+        read(self.ingest, &self.key(WATCH)).map(Option::unwrap_or_default)
+    }
+
+    pub fn write_watch_note(&self, note: &WatchNote) -> Result<()> {
+        advance(self.ingest, &self.key(WATCH), note, |note| note.revision)
     }
 
     /// The receipt of the last batch, in batch order, that has loaded.
@@ -94,6 +117,10 @@ impl<'a, M: Manifest> BatchFolder<'a, M> {
     /// The manifest of the newest attempt that finished.
     pub fn newest(&self) -> Result<Option<M>> {
         read(self.lake, &format!("{}{MANIFEST}", self.prefix))
+    }
+
+    pub fn manifest(&self, attempt: &AttemptId) -> Result<Option<M>> {
+        read(self.lake, &self.attempt(attempt).key(MANIFEST))
     }
 
     pub fn attempt(&self, id: &AttemptId) -> Attempt<'a> {

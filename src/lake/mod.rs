@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use attempt::{Attempt, FileWriter};
-pub use layout::PipelineFolder;
+pub use layout::{BatchFolder, PipelineFolder};
 pub use local::LocalLake;
 
 use crate::domain::{Checksum, Result};

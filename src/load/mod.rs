@@ -2,17 +2,17 @@
 
 mod drift;
 mod guards;
+mod position;
+mod receipt;
 mod settings;
 mod transaction;
 
 pub use drift::Drift;
+pub use position::positions;
 pub use settings::{Settings, Strategy};
 
 use crate::{
-    domain::{
-        BatchId, Error, Result, RunId, TableName,
-        manifest::{FORMAT_VERSION, Receipt, StageManifest},
-    },
+    domain::{BatchId, Error, Result, RunId, TableName, manifest::StageManifest},
     http::retry,
     lake::PipelineFolder,
     warehouse::{Login, Rehearsal, StagedBatch, Warehouse, ops::loads::Load},
@@ -40,9 +40,9 @@ pub fn load(warehouse: &dyn Warehouse, login: &Login, request: &Request<'_>) -> 
     let loader = transaction::Loader::new(request, StagedBatch { attempt, manifest: &manifest });
     // A passing fault leaves the transaction in doubt, so each try has a session of its own.
     let loaded = retry::repeat(|| loader.run(&mut *warehouse.connect(login)?))?;
-    request.folder.write_receipt(&receipt(&manifest, &loaded.entry)).map_err(|error| {
-        error.within("the load committed, but its receipt was not written").with_remedy("run the load again")
-    })?;
+    request.folder.write_receipt(&receipt::of(&loaded.entry, manifest.run_id.clone(), manifest.staged_at)?).map_err(
+        |error| error.within("the load committed, but its receipt was not written").with_remedy("run the load again"),
+    )?;
     Ok(loaded)
 }
 
@@ -69,20 +69,4 @@ fn newest_stage(request: &Request<'_>) -> Result<StageManifest> {
         return Err(error.with_remedy("run `medalist stage` for this batch first"));
     }
     Ok(manifest)
-}
-
-fn receipt(manifest: &StageManifest, load: &Load) -> Receipt {
-    Receipt {
-        format_version: FORMAT_VERSION,
-        batch_id: manifest.batch_id.clone(),
-        batch_order: manifest.batch_order,
-        ingest_attempt: manifest.ingest_attempt.clone(),
-        stage_attempt: manifest.attempt.clone(),
-        load_number: load.number,
-        loaded_at: load.loaded_at,
-        stage_run_id: manifest.run_id.clone(),
-        staged_at: manifest.staged_at,
-        rows: manifest.rows.staged,
-        content_digest: manifest.content_digest.clone(),
-    }
 }

@@ -14,6 +14,11 @@ pub enum Strategy {
 }
 
 impl Strategy {
+    /// Whether a batch's load deletes what its earlier loads added.
+    pub fn replaces(self) -> bool {
+        self != Self::Append
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::BatchReplace => "batch_replace",

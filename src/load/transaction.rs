@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{
     Drift, Loaded, Request, Strategy, drift,
     guards::{Found, check_counts},
+    position,
     settings::OnDrift,
 };
 use crate::{
@@ -100,6 +101,8 @@ impl<'a> Loader<'a> {
         let previous = found.latest_load(request.batch.as_str());
         found.admit(session, request, manifest)?;
         found.warn_of_going_back(request, manifest);
+        let position = manifest.position.as_ref().map(|offered| position::advance(session, request, offered));
+        let position = position.transpose()?;
 
         let (rows_deleted, rows_kept) = match strategy {
             Strategy::BatchReplace => {
@@ -136,7 +139,7 @@ impl<'a> Loader<'a> {
             staged_at: previous.filter(|_| already_there).map_or(manifest.staged_at, |load| load.staged_at),
             loaded_at: Timestamp::now(),
         };
-        Ledger::of(table).record(session, &entry)?;
+        Ledger::of(table).record(session, &entry, position.as_ref())?;
         self.may_have_committed.set(true);
         Ok(entry)
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Job, PipelineSummary, Status, Step, Summary, models};
+use super::{Job, PipelineSummary, Status, Step, Summary, models, state};
 use crate::{
     domain::{BatchId, Ident, Result, Slug, TableName, shutdown, wording::count},
     extract,
@@ -26,7 +26,7 @@ pub fn run_all<'a>(job: &Job<'a>, steps: &[Step], held: &[&Slug], summary: &mut 
     for (client, pipeline) in &job.pipelines {
         let batch = job.batch_of(pipeline, now)?;
         let stage = stage.as_deref().unwrap_or(&*ingest);
-        let folder = PipelineFolder { ingest: &*ingest, stage, domain: &client.domain, pipeline: &pipeline.name };
+        let folder = client.folder(pipeline, &*ingest, stage);
         let mut report = PipelineSummary::new(&client.name, &pipeline.name, &batch, &pipeline.table);
         if held.contains(&&client.name) {
             (report.status, report.error) = (Status::Skipped, Some("its migration failed".to_owned()));
@@ -76,7 +76,12 @@ impl Run<'_> {
 
     fn extract(&mut self) -> Result<()> {
         let request = self.job.extract_request(self.pipeline, &self.batch)?;
-        let extracted = extract::extract(self.folder, self.job.source_of(self.client, self.pipeline)?, &request)?;
+        let source = self.job.source_of(self.client, self.pipeline)?;
+        let memory = match source.remembers_position() {
+            true => state::memory(self.job, self.client, self.pipeline, self.folder, self.batch.as_str())?,
+            false => extract::Memory::default(),
+        };
+        let extracted = extract::extract(self.folder, source, &request, &memory)?;
         let files = &extracted.manifest.files;
         let bytes = files.iter().map(|file| file.stored.size).sum();
         if !extracted.reused {

@@ -7,7 +7,6 @@ use super::{Job, Request, Status, Summary, plan};
 use crate::{
     config::{Value, jinja},
     domain::{Error, Ident, Result, Slug, naming::METADATA, secret::redact},
-    lake::PipelineFolder,
     migrate::{Draft, Migrations, Rendered, Scope, Script, Target, Variables},
     project::{Client, Pipeline, Project},
 };
@@ -171,9 +170,8 @@ pub fn write_new(job: &Job<'_>, summary: &mut Summary) {
 
 /// The columns of the batch's stage, else of its files or sample on this machine, else of the last batch loaded.
 fn columns(job: &Job<'_>, client: &Client, pipeline: &Pipeline) -> Result<Vec<Ident>> {
-    let (environment, root) = (&job.project.environment, &job.project.root);
-    let (ingest, stage) = (environment.open_ingest(root)?, environment.open_stage(root)?);
-    let folder = PipelineFolder { ingest: &*ingest, stage: &*stage, domain: &client.domain, pipeline: &pipeline.name };
+    let lakes = job.lakes()?;
+    let folder = lakes.folder(client, pipeline);
     let staged = |batch| folder.staged(batch).newest().map(|found| found.filter(|stage| !stage.columns.is_empty()));
     let batch = job.batch_of(pipeline, Timestamp::now())?;
     if !job.request.sample

@@ -7,7 +7,9 @@ pub mod inspect;
 pub mod migrations;
 mod models;
 pub mod plan;
+pub mod state;
 mod summary;
+pub mod watch;
 
 use std::{cell::OnceCell, collections::BTreeSet};
 
@@ -17,6 +19,7 @@ pub use summary::{ModelSummary, PipelineSummary, Status, Summary, TestSummary};
 use crate::{
     domain::{BatchId, Error, Result, RunId, Slug, TableName, wording},
     extract::{self, Source},
+    lake::{Lake, PipelineFolder},
     project::{Client, Pipeline, Project},
     transform::{Graph, Node, Selection, Test},
     warehouse::Warehouse,
@@ -34,6 +37,8 @@ pub enum Step {
 }
 
 impl Step {
+    pub const ALL: [Self; 6] = [Self::Migrate, Self::Extract, Self::Stage, Self::Load, Self::Transform, Self::Test];
+
     pub fn needs_models(&self) -> bool {
         matches!(self, Self::Transform | Self::Test)
     }
@@ -62,6 +67,17 @@ pub struct Job<'a> {
     warehouse: Box<dyn Warehouse>,
     /// Compiled when first needed: `extract` and `stage` never read the models.
     graph: OnceCell<Graph>,
+}
+
+struct Lakes {
+    ingest: Box<dyn Lake>,
+    stage: Box<dyn Lake>,
+}
+
+impl Lakes {
+    fn folder<'a>(&'a self, client: &'a Client, pipeline: &'a Pipeline) -> PipelineFolder<'a> {
+        client.folder(pipeline, &*self.ingest, &*self.stage)
+    }
 }
 
 impl<'a> Job<'a> {
@@ -163,6 +179,22 @@ impl<'a> Job<'a> {
 
     pub fn warehouse(&self) -> &dyn Warehouse {
         &*self.warehouse
+    }
+
+    /// The same job with a warehouse of its own, which lets go of the embedded one when it is dropped.
+    fn afresh(&self) -> Self {
+        Self {
+            clients: self.clients.clone(),
+            pipelines: self.pipelines.clone(),
+            warehouse: self.project.environment.warehouse(&self.project.root),
+            graph: OnceCell::new(),
+            ..*self
+        }
+    }
+
+    fn lakes(&self) -> Result<Lakes> {
+        let (environment, root) = (&self.project.environment, &self.project.root);
+        Ok(Lakes { ingest: environment.open_ingest(root)?, stage: environment.open_stage(root)? })
     }
 
     fn batch_of(&self, pipeline: &Pipeline, now: Timestamp) -> Result<BatchId> {

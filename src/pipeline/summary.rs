@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::{
-    domain::{BatchId, Error, ErrorKind, Slug, TableName, shutdown},
+    domain::{BatchId, Error, ErrorKind, Result, Slug, TableName, shutdown},
     transform::Node,
 };
 
@@ -15,8 +15,8 @@ pub struct Summary {
     pub tests: Vec<TestSummary>,
     pub checks: Vec<super::doctor::Check>,
     pub errors: Vec<Error>,
-    pub inspection: Option<serde_json::Value>,
-    pub plan: Option<serde_json::Value>,
+    /// What one command adds to the JSON summary, by key.
+    pub details: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Summary {
@@ -25,6 +25,21 @@ impl Summary {
         if !is_same_signal && !self.errors.contains(&error) {
             self.errors.push(error);
         }
+    }
+
+    pub fn attach(&mut self, key: &str, details: &impl Serialize) -> Result<()> {
+        let details = serde_json::to_value(details).map_err(|cause| Error::other(cause.to_string()))?;
+        self.details.insert(key.to_owned(), details);
+        Ok(())
+    }
+
+    /// Adds what a run of its own did.
+    pub fn absorb(&mut self, other: Self) {
+        self.migrations.extend(other.migrations);
+        self.pipelines.extend(other.pipelines);
+        self.models.extend(other.models);
+        self.tests.extend(other.tests);
+        other.errors.into_iter().for_each(|error| self.fail(error));
     }
 
     pub fn exit_code(&self) -> u8 {

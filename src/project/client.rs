@@ -4,11 +4,12 @@ use std::path::Path;
 
 use jiff::{SignedDuration, tz::TimeZone};
 
-use super::templates;
+use super::{Trigger, templates};
 use crate::{
     config::{Fields, Node, Period, Place, Problems, Setting, Value, Zone},
     domain::{Error, Ident, Result, RunId, Schedule, Schema, Slug, TableName},
     extract::{self, FileSource, Source},
+    lake::{Lake, PipelineFolder},
     load, stage,
     transform::{Freshness, SilverSpec, dbt},
     warehouse::Login,
@@ -45,6 +46,7 @@ pub struct Pipeline {
     pub silver: Option<SilverSpec>,
     pub freshness: Option<Freshness>,
     pub description: Option<String>,
+    pub trigger: Option<Trigger>,
 }
 
 impl Client {
@@ -115,6 +117,16 @@ impl Client {
         }
     }
 
+    pub fn folder<'a>(
+        &'a self,
+        pipeline: &'a Pipeline,
+        ingest: &'a dyn Lake,
+        stage: &'a dyn Lake,
+    ) -> PipelineFolder<'a> {
+        let is_incremental = pipeline.source.remembers_position();
+        PipelineFolder { ingest, stage, domain: &self.domain, pipeline: &pipeline.name, is_incremental }
+    }
+
     pub fn login(&self, run: &RunId) -> Result<Login> {
         let login = Login::new(self.database.clone(), Some(&self.name), run);
         Ok(Login { role: self.role.get()?, warehouse: self.warehouse.get()?, ..login })
@@ -135,10 +147,15 @@ impl Pipeline {
         let silver = fields.section("silver", |fields| SilverSpec::read(fields, &stage.key, silver_table));
         stage.required_columns.extend(silver.iter().flat_map(|silver| silver.latest_by.clone()));
         let load = load::Settings::read(fields, silver.as_ref().is_some_and(|silver| silver.snapshot));
+        if load.feeds_snapshot && source.as_ref().is_some_and(|source| source.watermark().is_some()) {
+            let remedy = "remove `snapshot` or the source's `watermark`";
+            fields.report("silver", "is a snapshot, but with a watermark a batch holds only what has changed", remedy);
+        }
         let schedule = read_schedule(fields, timezone);
         let sample = FileSource::read_sample(fields);
         let freshness = Freshness::read(fields);
         let description = fields.optional("description");
+        let trigger = Trigger::read(fields, source.as_ref().is_none_or(|source| source.as_files().is_some()));
         Some(Self {
             name,
             place: fields.place_of("table").clone(),
@@ -151,6 +168,7 @@ impl Pipeline {
             silver,
             freshness,
             description,
+            trigger,
         })
     }
 }

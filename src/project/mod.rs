@@ -4,11 +4,13 @@ mod client;
 mod environment;
 mod sharing;
 mod templates;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
 pub use client::{Client, Pipeline};
 pub use environment::{Environment, LakeSetting, Location};
+pub use watch::Trigger;
 
 use crate::{
     config::{Problems, files},

@@ -141,6 +141,7 @@ impl Job<'_> {
             parts: outcome.parts,
             rejects: outcome.rejects,
             files: outcome.files,
+            position: self.ingest.position.clone(),
         }
     }
 }

@@ -32,7 +32,7 @@ impl<'a> Pages<'a> {
         let number = self.files.len() + 1;
         let origin = format!("page {number} of {}", reply.origin());
         let stored = self.into.store(&format!("page-{number:05}.{extension}"), reply.reader()?, &origin)?;
-        self.files.push(IngestFile { stored, origin, reading });
+        self.files.push(IngestFile { reading, ..IngestFile::plain(stored, origin) });
         Ok(())
     }
 

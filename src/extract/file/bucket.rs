@@ -1,41 +1,76 @@
 //! Objects in S3. With a lake in S3 too, they are copied on the server.
 
-use super::{MATCHING, bad_glob, fixed_folder, ingest_names, wildcard};
+use std::io::Read;
+
+use super::{
+    MATCHING, bad_glob, fixed_folder,
+    store::{Listed, Store},
+    wildcard,
+};
 use crate::{
-    domain::{Error, Result, manifest::IngestFile},
-    extract::Request,
+    domain::{Error, Result, manifest::StoredFile},
     lake::{Attempt, s3},
 };
 
-pub fn fetch(url: &str, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-    let client = s3::Client::new(request.s3)?;
-    let s3::Url { bucket, key } = url.parse().map_err(|why| Error::config(format!("{url}: {why}")))?;
-    if key.is_empty() || url.ends_with('/') {
-        let remedy = format!("name its files with a glob, such as {}/*.csv", url.trim_end_matches('/'));
-        return Err(Error::config(format!("{url} is a folder")).with_remedy(remedy));
-    }
-    let objects = find(&client, &bucket, &key)?;
-    let folder = fixed_folder(&key);
-    let names = ingest_names(objects.iter().map(|object| object.key.strip_prefix(folder).unwrap_or(&object.key)))?;
-    let fetch_one = |(object, name): (&s3::Object, String)| {
-        let origin = format!("s3://{bucket}/{}", object.key);
-        let stored = match into.copy_from_s3(object, &name)? {
-            Some(copied) => copied,
-            None => into.store(&name, client.open(object)?, &origin)?,
-        };
-        Ok(IngestFile::plain(stored, origin))
-    };
-    objects.iter().zip(names).map(fetch_one).collect()
+pub struct Bucket {
+    client: s3::Client,
+    pattern: s3::Url,
 }
 
-fn find(client: &s3::Client, bucket: &str, key: &str) -> Result<Vec<s3::Object>> {
-    let Some(wildcard) = wildcard(key) else { return Ok(client.head(bucket, key)?.into_iter().collect()) };
-    let mut objects = client.list(bucket, &key[..wildcard])?;
-    if objects.iter().any(|object| object.key == key) {
-        objects.retain(|object| object.key == key);
-    } else {
-        let pattern = glob::Pattern::new(key).map_err(|cause| bad_glob(key, &cause))?;
-        objects.retain(|object| !object.key.ends_with('/') && pattern.matches_with(&object.key, MATCHING));
+impl Bucket {
+    pub fn new(url: &str, settings: &s3::Settings) -> Result<Self> {
+        let pattern: s3::Url = url.parse().map_err(|why| Error::config(format!("{url}: {why}")))?;
+        if pattern.key.is_empty() || url.ends_with('/') {
+            let remedy = format!("name its files with a glob, such as {}/*.csv", url.trim_end_matches('/'));
+            return Err(Error::config(format!("{url} is a folder")).with_remedy(remedy));
+        }
+        Ok(Self { client: s3::Client::new(settings)?, pattern })
     }
-    Ok(objects)
+
+    fn find(&self) -> Result<Vec<s3::Object>> {
+        let s3::Url { bucket, key } = &self.pattern;
+        let Some(wildcard) = wildcard(key) else { return Ok(self.client.head(bucket, key)?.into_iter().collect()) };
+        let mut objects = self.client.list(bucket, &key[..wildcard])?;
+        if objects.iter().any(|object| object.key == *key) {
+            objects.retain(|object| object.key == *key);
+        } else {
+            let pattern = glob::Pattern::new(key).map_err(|cause| bad_glob(key, &cause))?;
+            objects.retain(|object| !object.key.ends_with('/') && pattern.matches_with(&object.key, MATCHING));
+        }
+        Ok(objects)
+    }
+
+    fn object(&self, file: &Listed) -> s3::Object {
+        s3::Object {
+            bucket: self.pattern.bucket.clone(),
+            key: format!("{}{}", fixed_folder(&self.pattern.key), file.relative),
+            size: file.size.unwrap_or_default(),
+            etag: file.version.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl Store for Bucket {
+    fn list(&mut self) -> Result<Vec<Listed>> {
+        let folder = fixed_folder(&self.pattern.key);
+        let describe = |object: s3::Object| Listed {
+            relative: object.key.strip_prefix(folder).unwrap_or(&object.key).to_owned(),
+            origin: format!("s3://{}/{}", object.bucket, object.key),
+            size: Some(object.size),
+            modified: None,
+            version: Some(object.etag),
+        };
+        Ok(self.find()?.into_iter().map(describe).collect())
+    }
+
+    fn open(&mut self, file: &Listed) -> Result<Box<dyn Read + '_>> {
+        Ok(Box::new(self.client.open(&self.object(file))?))
+    }
+
+    fn copy(&mut self, file: &Listed, into: &Attempt<'_>, name: &str) -> Result<StoredFile> {
+        match into.copy_from_s3(&self.object(file), name)? {
+            Some(copied) => Ok(copied),
+            None => into.store(name, self.open(file)?, &file.origin),
+        }
+    }
 }

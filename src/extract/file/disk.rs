@@ -1,25 +1,74 @@
 //! Files on this machine.
 
-use std::{fs::File, io, path::Path};
-
-use super::{MATCHING, bad_glob, fixed_folder, ingest_names, wildcard};
-use crate::{
-    domain::{
-        Error, Result,
-        manifest::{IngestFile, StoredFile},
-    },
-    extract::Request,
-    lake::Attempt,
+use std::{
+    fs::{File, Metadata},
+    io::{self, Read},
+    path::{Path, PathBuf},
 };
 
-pub fn fetch(path: &str, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-    let (folder, found) = find(path, request.project_root)?;
-    let names = ingest_names(found.iter().map(String::as_str))?;
-    let fetch_one = |(relative, name): (&String, String)| {
-        let origin = format!("{folder}{relative}");
-        Ok(IngestFile::plain(copy(&request.project_root.join(&origin), &origin, into, &name)?, origin))
+use jiff::Timestamp;
+
+use super::{
+    MATCHING, bad_glob, fixed_folder,
+    store::{Listed, Store, Writing},
+    wildcard,
+};
+use crate::domain::{Error, Result};
+
+pub struct Disk {
+    pub path: String,
+    pub root: PathBuf,
+}
+
+impl Disk {
+    fn look_at(&self, origin: &str) -> Result<Metadata> {
+        self.root.join(origin).metadata().map_err(|cause| unreadable(origin, cause))
+    }
+}
+
+impl Store for Disk {
+    fn list(&mut self) -> Result<Vec<Listed>> {
+        let (folder, found) = find(&self.path, &self.root)?;
+        let describe = |relative: String| {
+            let origin = format!("{folder}{relative}");
+            let metadata = self.look_at(&origin)?;
+            let (size, version) = (Some(metadata.len()), Some(version(&metadata)));
+            Ok(Listed { relative, origin, size, modified: modified(&metadata), version })
+        };
+        found.into_iter().map(describe).collect()
+    }
+
+    fn open(&mut self, file: &Listed) -> Result<Box<dyn Read + '_>> {
+        Ok(Box::new(File::open(self.root.join(&file.origin)).map_err(|cause| unreadable(&file.origin, cause))?))
+    }
+
+    fn writing(&self) -> Writing {
+        Writing::Visible
+    }
+
+    fn has_changed(&mut self, file: &Listed) -> Result<bool> {
+        Ok(file.version != Some(version(&self.look_at(&file.origin)?)))
+    }
+}
+
+fn modified(metadata: &Metadata) -> Option<Timestamp> {
+    metadata.modified().ok()?.try_into().ok()
+}
+
+/// A copy may keep another file's size and date, but not the time of the inode's last change.
+fn version(metadata: &Metadata) -> String {
+    #[cfg(unix)]
+    let changed = {
+        use std::os::unix::fs::MetadataExt;
+        Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().unwrap_or(0)).ok()
     };
-    found.iter().zip(names).map(fetch_one).collect()
+    #[cfg(not(unix))]
+    let changed = modified(metadata);
+    format!("{}@{}", metadata.len(), changed.unwrap_or_default())
+}
+
+fn unreadable(origin: &str, cause: io::Error) -> Error {
+    Error::io(format_args!("read {origin}"), cause)
 }
 
 /// A folder, and the matching files below it in name order.
@@ -52,17 +101,4 @@ pub fn find<'a>(path: &'a str, root: &Path) -> Result<(&'a str, Vec<String>)> {
     found.sort();
     found.dedup();
     Ok((folder, found))
-}
-
-fn copy(path: &Path, origin: &str, into: &Attempt<'_>, name: &str) -> Result<StoredFile> {
-    let unreadable = |cause| Error::io(format_args!("read {origin}"), cause);
-    let file = File::open(path).map_err(unreadable)?;
-    let version = || file.metadata().map(|metadata| (metadata.len(), metadata.modified().ok())).map_err(unreadable);
-    let before = version()?;
-    let stored = into.store(name, &file, origin)?;
-    if version()? != before {
-        let error = Error::transient(format!("{origin} changed while it was being read"));
-        return Err(error.with_remedy("run again once it is complete"));
-    }
-    Ok(stored)
 }

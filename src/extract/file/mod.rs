@@ -1,14 +1,21 @@
-//! The `file` source: a path, a glob or an `s3://` URL.
+//! The `file` source: a path, a glob or a URL.
 
+mod arrivals;
 mod bucket;
 mod disk;
+mod settle;
+mod store;
 mod template;
 
+use std::time::Duration;
+
+pub use store::Listed;
+use store::Store;
 use template::PathTemplate;
 
 use super::{Request, Source};
 use crate::{
-    config::{Fields, Lazy},
+    config::{Fields, Lazy, Period},
     domain::{AttemptId, Error, Result, manifest::IngestFile},
     lake::{Attempt, PipelineFolder, s3},
 };
@@ -16,19 +23,54 @@ use crate::{
 /// `*` stays within one folder and passes over hidden files, such as an editor's or an upload's temporary ones.
 const MATCHING: glob::MatchOptions =
     glob::MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+const DEFAULT_SETTLE: Duration = Duration::from_secs(2);
 
 pub struct FileSource {
     path: Lazy<PathTemplate>,
+    pub new_files_only: bool,
+    /// How long a file must have been left alone to count as finished.
+    settle: Option<Duration>,
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
-    Some(Box::new(FileSource { path: fields.required("path")? }))
+    let new_files_only = fields.optional("new_files_only").unwrap_or(false);
+    let settle = fields.optional("settle").map(|Period(length)| length.unsigned_abs());
+    Some(Box::new(FileSource { new_files_only, settle, ..FileSource::at(fields.required("path")?) }))
 }
 
 impl FileSource {
+    fn at(path: Lazy<PathTemplate>) -> Self {
+        Self { path, new_files_only: false, settle: None }
+    }
+
     /// Reads a pipeline's `sample:`, which stands in for any batch.
     pub fn read_sample(fields: &mut Fields<'_>) -> Option<Self> {
-        Some(Self { path: fields.optional("sample")? })
+        fields.optional("sample").map(Self::at)
+    }
+
+    /// The batch's files as they are now, finished or not.
+    pub fn list(&self, request: &Request<'_>) -> Result<Vec<Listed>> {
+        self.store(request)?.list()
+    }
+
+    /// Whether all of `files` are finished. It may take some seconds to tell.
+    pub fn have_settled(&self, request: &Request<'_>, files: &[Listed]) -> Result<bool> {
+        let quiet = self.settle.unwrap_or(DEFAULT_SETTLE);
+        Ok(settle::settled(&mut *self.store(request)?, files.to_vec(), quiet)?.len() == files.len())
+    }
+
+    fn store(&self, request: &Request<'_>) -> Result<Box<dyn Store>> {
+        let path = self.path.get()?.fill(request.batch, request.window.is_some())?;
+        Ok(match path.split_once("://") {
+            Some(("s3", _)) => Box::new(bucket::Bucket::new(&path, request.s3)?),
+            _ => Box::new(disk::Disk { path, root: request.project_root.to_owned() }),
+        })
+    }
+
+    /// The batch's path, or the path as written where a variable is not set.
+    fn shown(&self, request: &Request<'_>) -> Result<String> {
+        let written = |_| Ok(self.path.as_written().to_owned());
+        self.path.get().map_or_else(written, |path| path.fill(request.batch, request.window.is_some()))
     }
 }
 
@@ -38,13 +80,12 @@ impl Source for FileSource {
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {
-        let written = |_| Ok(self.path.as_written().to_owned());
-        self.path.get().map_or_else(written, |path| path.fill(request.batch, request.window.is_some()))
+        Ok(self.shown(request)? + if self.new_files_only { ", new files only" } else { "" })
     }
 
     fn local_files(&self, request: &Request<'_>) -> Result<Vec<String>> {
-        let path = self.origin(request)?;
-        if path.starts_with("s3://") {
+        let path = self.shown(request)?;
+        if path.contains("://") {
             return Ok(Vec::new());
         }
         let (folder, found) = disk::find(&path, request.project_root)?;
@@ -56,19 +97,38 @@ impl Source for FileSource {
     }
 
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-        let path = self.path.get()?.fill(request.batch, request.window.is_some())?;
-        let files = if path.starts_with("s3://") {
-            bucket::fetch(&path, request, into)
-        } else {
-            disk::fetch(&path, request, into)
-        }?;
-        match (files.is_empty(), request.is_sample) {
-            (false, _) => Ok(files),
-            (true, true) => Err(self.path.place().error(format!("no file matches the sample {path}"))),
-            (true, false) => Err(Error::no_data(format!("no file matches {path}"))
-                .with_remedy(format!("run again once it has arrived, or correct the path at {}", self.path.place()))),
+        let (path, mut store) = (self.shown(request)?, self.store(request)?);
+        let listed = store.list()?;
+        if listed.is_empty() && request.is_sample {
+            return Err(self.path.place().error(format!("no file matches the sample {path}")));
+        } else if listed.is_empty() {
+            return Err(Error::no_data(format!("no file matches {path}"))
+                .with_remedy(format!("run again once it has arrived, or correct the path at {}", self.path.place())));
         }
+        if let Some(quiet) = self.settle
+            && settle::settled(&mut *store, listed.clone(), quiet)?.len() < listed.len()
+        {
+            return Err(Error::no_data(format!("a file of {path} is still being written")).with_remedy(ONCE_COMPLETE));
+        }
+        let fetch_one = |(file, name): (&Listed, String)| {
+            copy(&mut *store, file, into, &name)?.ok_or_else(|| {
+                Error::transient(format!("{} changed while it was being read", file.origin)).with_remedy(ONCE_COMPLETE)
+            })
+        };
+        listed.iter().zip(ingest_names(listed.iter().map(|file| &*file.relative))?).map(fetch_one).collect()
     }
+
+    fn as_files(&self) -> Option<&FileSource> {
+        Some(self)
+    }
+}
+
+const ONCE_COMPLETE: &str = "run again once it is complete";
+
+/// Gives `None` if the file changed meanwhile.
+fn copy(store: &mut dyn Store, file: &Listed, into: &Attempt<'_>, name: &str) -> Result<Option<IngestFile>> {
+    let copied = IngestFile::plain(store.copy(file, into, name)?, &file.origin);
+    Ok((!store.has_changed(file)?).then(|| IngestFile { version: file.version.clone(), ..copied }))
 }
 
 /// Where the first wildcard is.

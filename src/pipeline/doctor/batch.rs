@@ -50,7 +50,7 @@ pub fn stage(scratch: &Scratch<'_>, folder: PipelineFolder<'_>) -> Result<Findin
         project_root: &project.root,
         s3: &project.environment.s3,
     };
-    extract::extract(folder, &TestRows, &request)?;
+    extract::extract(folder, &TestRows, &request, &extract::Memory::default())?;
     let manifest = stage::stage(folder, batch, run, &stage::Settings::default())?;
     Ok(Finding::Sound(format!("staged {}", count(manifest.rows.staged, "row"))))
 }

@@ -59,7 +59,7 @@ pub fn examine(job: &Job<'_>, client: &Client) -> Vec<Check> {
 
     let folder = || -> Result<PipelineFolder<'_>> {
         let (ingest, stage) = (opened(&ingest)?, opened(&stage)?);
-        Ok(PipelineFolder { ingest, stage, domain: &client.domain, pipeline: &scratch.pipeline })
+        Ok(PipelineFolder { ingest, stage, domain: &client.domain, pipeline: &scratch.pipeline, is_incremental: false })
     };
     let staged =
         list.check("extract and stage", &[has_ingest, has_stage], BUCKET, || batch::stage(&scratch, folder()?));

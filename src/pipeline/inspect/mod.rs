@@ -38,11 +38,12 @@ pub fn inspect(file: &Path, settings: &stage::Settings, run: &RunId) -> Result<I
     let lake = LocalLake::new(scratch.path().to_owned());
     let (name, batch): (Slug, BatchId) =
         ("inspect".parse().map_err(Error::other)?, "file".parse().map_err(Error::other)?);
-    let folder = PipelineFolder { ingest: &lake, stage: &lake, domain: &name, pipeline: &name };
+    let folder = PipelineFolder { ingest: &lake, stage: &lake, domain: &name, pipeline: &name, is_incremental: false };
 
     let (attempt, now) = (folder.ingested(&batch).attempt(&AttemptId::after(None)), Timestamp::now());
     let files = vec![IngestFile::plain(attempt.store("file", source, &origin)?, origin)];
     folder.ingested(&batch).publish(&IngestManifest {
+        position: None,
         format_version: FORMAT_VERSION,
         batch_id: batch.clone(),
         attempt: attempt.id,

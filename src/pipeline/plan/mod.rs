@@ -19,7 +19,7 @@ use crate::{
         naming::bronze_type,
     },
     extract::{self, Source},
-    lake::{LocalLake, PipelineFolder},
+    lake::LocalLake,
     load,
     project::{Client, Pipeline},
     stage, transform,
@@ -117,7 +117,7 @@ fn plan_pipeline(
 
     // Only its keys are used.
     let lake = LocalLake::new(job.project.root.clone());
-    let folder = PipelineFolder { ingest: &lake, stage: &lake, domain: &client.domain, pipeline: &pipeline.name };
+    let folder = client.folder(pipeline, &lake, &lake);
     let manifest = one_row_manifest(&request, pipeline, columns, now);
     let attempt = folder.staged(&batch).attempt(&manifest.attempt);
     let unnamed = |text: &str| text.replace(manifest.attempt.as_str(), ATTEMPT);
@@ -203,5 +203,6 @@ fn one_row_manifest(
         parts: vec![Part { stored, rows: 1 }],
         rejects: None,
         files: Vec::new(),
+        position: None,
     }
 }

@@ -54,9 +54,10 @@ impl Bench {
         let files = files.iter().map(|(name, content)| {
             let mut file = attempt.create(name).unwrap();
             file.write_all(content.as_ref()).unwrap();
-            IngestFile { stored: file.finish().unwrap(), origin: format!("data/{name}"), reading: reading.clone() }
+            IngestFile { reading: reading.clone(), ..IngestFile::plain(file.finish().unwrap(), format!("data/{name}")) }
         });
         let manifest = IngestManifest {
+            position: None,
             format_version: FORMAT_VERSION,
             batch_id: bench.batch.clone(),
             attempt: attempt.id.clone(),
@@ -72,7 +73,13 @@ impl Bench {
     }
 
     fn folder(&self) -> PipelineFolder<'_> {
-        PipelineFolder { ingest: &self.ingest, stage: &self.stage, domain: &self.name, pipeline: &self.name }
+        PipelineFolder {
+            ingest: &self.ingest,
+            stage: &self.stage,
+            domain: &self.name,
+            pipeline: &self.name,
+            is_incremental: false,
+        }
     }
 
     fn stage(&self, settings: &Settings) -> Result<StageManifest> {

@@ -93,7 +93,8 @@ impl Site {
         then: impl FnOnce(&StagedBatch<'_>) -> T,
     ) -> T {
         let (lake, slug, batch_id) = (&*self.lake, "acme".parse().unwrap(), "2026-01-15T09:15+01:00".parse().unwrap());
-        let folder = PipelineFolder { ingest: lake, stage: lake, domain: &slug, pipeline: &slug };
+        let folder =
+            PipelineFolder { ingest: lake, stage: lake, domain: &slug, pipeline: &slug, is_incremental: false };
         let attempt = folder.staged(&batch_id).attempt(&AttemptId::after(None));
         let write = |(number, rows): (usize, &&[&str])| {
             let mut csv = format!("ID,NOTE,{}\n", METADATA.join(","));
@@ -110,6 +111,7 @@ impl Site {
         };
         let column = |name| StagedColumn { name: Ident::exact(name), source_names: Vec::new() };
         let manifest = StageManifest {
+            position: None,
             format_version: FORMAT_VERSION,
             batch_id,
             attempt: attempt.id.clone(),

@@ -1,17 +1,20 @@
 //! OPS.LOADS, the ledger: one row for each load, written in the load's own transaction and never changed.
 
+use std::ops::Range;
+
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use super::OpsTable;
 use crate::{
     domain::{
         Error, Ident, Result, Schema, TableName,
+        position::Position,
         sql::{self, literal},
     },
     warehouse::{Session, rows::Cells},
 };
 
-const COLUMNS: [(&str, &str); 19] = [
+static COLUMNS: [(&str, &str); 21] = [
     ("TABLE_NAME", "VARCHAR"),
     ("LOAD_NUMBER", "NUMBER(38,0)"),
     ("LOAD_ID", "VARCHAR"),
@@ -31,7 +34,11 @@ const COLUMNS: [(&str, &str); 19] = [
     ("RUN_ID", "VARCHAR"),
     ("STAGED_AT", "TIMESTAMP_NTZ"),
     ("LOADED_AT", "TIMESTAMP_NTZ"),
+    ("WATERMARK", "VARCHAR"),
+    ("SOURCE_POSITION", "VARCHAR"),
 ];
+/// The columns of a [`Load`], which the table has had in every release.
+const OF_LOAD: Range<usize> = 1..19;
 
 #[derive(Clone, Debug)]
 pub struct Load {
@@ -74,7 +81,11 @@ impl<'a> Ledger<'a> {
         OpsTable::new(self.name.clone(), &COLUMNS)
     }
 
-    pub fn record(&self, session: &mut dyn Session, load: &Load) -> Result<()> {
+    pub fn record(&self, session: &mut dyn Session, load: &Load, position: Option<&Position>) -> Result<()> {
+        let watermark = position.and_then(|position| position.stretch()?.end.mark).map(|mark| mark.to_string());
+        let position =
+            position.map(serde_json::to_string).transpose().map_err(|cause| Error::other(cause.to_string()))?;
+        let or_null = |text: Option<String>| text.map_or_else(|| "NULL".to_owned(), literal);
         let row = vec![
             literal(self.bronze.table.as_str()),
             load.number.to_string(),
@@ -95,6 +106,8 @@ impl<'a> Ledger<'a> {
             literal(&load.run_id),
             sql::timestamp(load.staged_at),
             sql::timestamp(load.loaded_at),
+            or_null(watermark),
+            or_null(position),
         ];
         super::insert(session, &self.name, &COLUMNS, &[row])
     }
@@ -119,6 +132,32 @@ impl<'a> Ledger<'a> {
         self.latest(session, &format!(r#"({} OR "LOAD_NUMBER" = ({newest}))"#, super::in_batches(batches)))
     }
 
+    /// False for a ledger that is not there yet, or that no release with positions has written to.
+    pub fn has_positions(&self, session: &mut dyn Session) -> Result<bool> {
+        let ledger = session.describe(&[&self.name])?.remove(&self.name);
+        Ok(ledger.is_some_and(|ledger| ledger.column(&Ident::exact("SOURCE_POSITION")).is_some()))
+    }
+
+    /// The loads that moved the source's position and have not been replaced, oldest first. A watermark is told by
+    /// the last one, so `only` narrows them to that and one batch's own.
+    pub fn positions(&self, session: &mut dyn Session, only: Option<&str>) -> Result<Vec<(Load, Position)>> {
+        let rows = format!(r#"{} AND "SOURCE_POSITION" IS NOT NULL"#, self.rows());
+        let wanted = only.map_or_else(String::new, |batch| {
+            format!(r#" AND ({} OR "LOAD_NUMBER" = (SELECT MAX("LOAD_NUMBER") {rows}))"#, super::in_batches(&[batch]))
+        });
+        let query = format!(
+            r#"SELECT {}, "SOURCE_POSITION" {rows}{wanted} {LATEST_OF_BATCH} OR "STRATEGY" = 'append' ORDER BY "LOAD_NUMBER""#,
+            load_columns()
+        );
+        let read = |cells: &mut Cells<'_>| {
+            let (load, json): (Load, String) = (read_load(cells)?, cells.next()?);
+            let unreadable = |cause| Error::other(format!("the position of load {} is damaged: {cause}", load.number));
+            let position = serde_json::from_str(&json).map_err(unreadable)?;
+            Ok((load, position))
+        };
+        session.execute(&query)?.read(read).map_err(|error| error.within(self.name.label()))
+    }
+
     /// A query for each BATCH_ID's BATCH_ORDER.
     pub fn batch_orders(&self) -> String {
         format!(r#"SELECT "BATCH_ID", "BATCH_ORDER" {} {LATEST_OF_BATCH}"#, self.rows())
@@ -129,7 +168,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn latest(&self, session: &mut dyn Session, condition: &str) -> Result<Vec<Load>> {
-        let columns = sql::list(COLUMNS[1..].iter().map(|(name, _)| Ident::exact(*name)));
+        let columns = load_columns();
         let query =
             format!(r#"SELECT {columns} {} AND {condition} {LATEST_OF_BATCH} ORDER BY "LOAD_NUMBER""#, self.rows());
         session.execute(&query)?.read(read_load).map_err(|error| error.within(self.name.label()))
@@ -137,6 +176,10 @@ impl<'a> Ledger<'a> {
 }
 
 const LATEST_OF_BATCH: &str = r#"QUALIFY ROW_NUMBER() OVER (PARTITION BY "BATCH_ID" ORDER BY "LOAD_NUMBER" DESC) = 1"#;
+
+fn load_columns() -> String {
+    sql::list(COLUMNS[OF_LOAD].iter().map(|(name, _)| Ident::exact(*name)))
+}
 
 fn read_load(cells: &mut Cells<'_>) -> Result<Load> {
     let utc = |time: DateTime| TimeZone::UTC.to_timestamp(time).map_err(|cause| Error::other(cause.to_string()));

@@ -23,7 +23,7 @@ impl Lock {
     pub fn table(&self) -> OpsTable {
         let create =
             format!(r#"CREATE TABLE IF NOT EXISTS {} AS SELECT CAST(0 AS NUMBER(38,0)) AS "TURN""#, self.table);
-        OpsTable { name: self.table.clone(), create }
+        OpsTable { name: self.table.clone(), create, columns: &[] }
     }
 
     /// Runs `work` in a transaction under the lock. It commits only if `work` succeeds, and `work` must send no DDL.

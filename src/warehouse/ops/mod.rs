@@ -15,24 +15,35 @@ use crate::domain::{Ident, Result, TableName, sql};
 pub struct OpsTable {
     pub name: TableName,
     pub create: String,
+    /// Those that an earlier release's table may lack.
+    columns: &'static [(&'static str, &'static str)],
 }
 
 impl OpsTable {
-    fn new(name: TableName, columns: &[(&str, &str)]) -> Self {
-        let columns = sql::list(columns.iter().map(|(name, data_type)| format!("{} {data_type}", Ident::exact(*name))));
-        Self { create: format!("CREATE TABLE IF NOT EXISTS {name} ({columns})"), name }
+    fn new(name: TableName, columns: &'static [(&'static str, &'static str)]) -> Self {
+        let definitions =
+            sql::list(columns.iter().map(|(name, data_type)| format!("{} {data_type}", Ident::exact(*name))));
+        Self { create: format!("CREATE TABLE IF NOT EXISTS {name} ({definitions})"), name, columns }
     }
 }
 
-/// Describes `tables` of one database, after creating those of `needed` that are missing.
+/// Describes `tables` of one database, after creating the tables and columns of `needed` that are missing.
 pub fn prepare(session: &mut dyn Session, needed: &[OpsTable], tables: &[&TableName]) -> Result<Catalog> {
     let names: Vec<&TableName> = needed.iter().map(|table| &table.name).chain(tables.iter().copied()).collect();
     let catalog = session.describe(&names)?;
     if let Some(missing) = names.iter().find(|name| !catalog.contains_key(name)) {
         session.create_schemas(&missing.database)?;
     }
-    for table in needed.iter().filter(|table| !catalog.contains_key(&table.name)) {
-        session.execute(&table.create)?;
+    for table in needed {
+        let Some(existing) = catalog.get(&table.name) else {
+            session.execute(&table.create)?;
+            continue;
+        };
+        for (name, data_type) in table.columns.iter().map(|(name, data_type)| (Ident::exact(*name), data_type)) {
+            if existing.column(&name).is_none() {
+                session.execute(&format!("ALTER TABLE {} ADD COLUMN IF NOT EXISTS {name} {data_type}", table.name))?;
+            }
+        }
     }
     Ok(catalog)
 }

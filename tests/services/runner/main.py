@@ -91,7 +91,7 @@ def _serve(processes: Processes, scratch: Path) -> NoReturn:
 
 def _test(filters: list[str], processes: Processes, scratch: Path) -> int:
     _require(RUST_PREREQUISITES)
-    cargo = ["cargo", "test", "--locked"]
+    cargo = ["cargo", "test", "--locked", "--all-features"]
     build = processes.start([*cargo, "--no-run"], environment=inherited_environment(), directory=PROJECT_DIR)
     with _services(processes, scratch) as environment:
         if status := build.wait():

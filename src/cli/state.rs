@@ -1,0 +1,72 @@
+//! `medalist state`.
+
+use clap::Args;
+
+use super::{Failure, args::ScopeArgs, print, table};
+use crate::{
+    domain::{Mark, RunId, wording::count},
+    pipeline::{
+        Job, Request, Summary,
+        state::{self, State},
+    },
+    project::Project,
+};
+
+/// More would hide the table. The JSON summary has them all.
+const FILES_SHOWN: usize = 20;
+
+#[derive(Args)]
+pub struct StateArgs {
+    #[command(flatten)]
+    scope: ScopeArgs,
+    /// Forget one pipeline's position, so that its next batch reads everything
+    #[arg(long)]
+    reset: bool,
+    /// With --reset: start at this number or time instead
+    #[arg(long, requires = "reset", value_name = "VALUE", allow_negative_numbers = true)]
+    to: Option<Mark>,
+}
+
+pub fn run(project: &Project, args: StateArgs, run: &RunId, json: bool, summary: &mut Summary) -> Result<(), Failure> {
+    let request: Request = args.scope.into();
+    let job = Job::new(project, &request, run, false)?;
+    if args.reset {
+        state::reset(&job, args.to)?;
+    }
+    let states = state::show(&job)?;
+    summary.attach("state", &states)?;
+    match (json, &states[..]) {
+        (true, _) => {}
+        (false, []) => print("No chosen pipeline has a `watermark` or `new_files_only`.\n")?,
+        (false, _) => print(&describe(&states))?,
+    }
+    Ok(())
+}
+
+fn describe(states: &[State]) -> String {
+    let row = |state: &State| {
+        let position = match (&state.column, state.watermark) {
+            (Some(column), Some(mark)) => format!("{column} = {mark}"),
+            (Some(column), None) => format!("{column}: at the beginning"),
+            (None, _) => count(state.files.len() as u64, "file") + " seen",
+        };
+        let last_batch = state.last_batch.clone().unwrap_or_else(|| "-".to_owned());
+        vec![state.client.to_string(), state.pipeline.to_string(), position, last_batch]
+    };
+    let mut text =
+        table::render(&["client", "pipeline", "position", "last batch"], &Vec::from_iter(states.iter().map(row)));
+    if let [State { files, .. }] = states
+        && !files.is_empty()
+    {
+        let hidden = files.len().saturating_sub(FILES_SHOWN);
+        let rows = files
+            .iter()
+            .skip(hidden)
+            .map(|file| vec![file.origin.clone(), file.size.to_string(), file.revision.to_string()]);
+        text += &format!("\n{}", table::render(&["file", "bytes", "times landed"], &Vec::from_iter(rows)));
+        if hidden > 0 {
+            text += &format!("--json lists {} more.\n", count(hidden as u64, "file"));
+        }
+    }
+    text
+}

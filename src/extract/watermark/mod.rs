@@ -1,0 +1,98 @@
+//! `watermark:` on a source, and where a batch starts reading.
+
+mod tracker;
+
+pub use tracker::Tracker;
+
+use super::Memory;
+use crate::{
+    config::{Fields, FromNode, Node, Period, Place, Value},
+    domain::{
+        BatchId, Error, Mark, Result,
+        position::{Checkpoint, Position, Stretch},
+    },
+};
+
+#[derive(Clone)]
+pub struct Watermark {
+    /// As the source spells it.
+    pub column: String,
+    /// Where the first batch begins. Without it, that batch reads everything.
+    pub start: Option<Mark>,
+    pub overlap: Option<Overlap>,
+    pub place: Place,
+}
+
+/// How far behind the watermark a batch starts, to catch rows that committed late.
+#[derive(Clone, Copy)]
+pub enum Overlap {
+    Seconds(u64),
+    Ids(u64),
+}
+
+impl Watermark {
+    pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        let node = fields.node("watermark")?;
+        let place = node.place.clone();
+        if matches!(node.value, Value::Text { .. }) {
+            return Some(Self { column: fields.optional("watermark")?, start: None, overlap: None, place });
+        }
+        fields.section("watermark", |fields| {
+            let (start, overlap) = (fields.optional("start"), fields.optional("overlap"));
+            Some(Self { column: fields.required("column")?, start, overlap, place })
+        })
+    }
+
+    /// A batch that replaces its own rows must read them all again, so it starts where it first did.
+    pub(super) fn tracker(&self, memory: &Memory, batch: &BatchId) -> Result<Tracker> {
+        let current = memory.positions.watermark(memory.reset.epoch);
+        if let Some(other) = current.filter(|stretch| !stretch.column.eq_ignore_ascii_case(&self.column)) {
+            let message =
+                format!("the watermark is on `{}` now, but stands at a value of `{}`", self.column, other.column);
+            return Err(self.place.error(message).with_remedy("start over with `medalist state --reset`"));
+        }
+        let chosen = Checkpoint { mark: memory.reset.to.or(self.start), rows: Vec::new() };
+        let own = memory.positions.of_batch(batch.as_str()).filter(|_| memory.replaces);
+        let (start, continues) = match (own.and_then(|own| Some((own, own.stretch()?))), current) {
+            (Some((own, stretch)), _) if self.still_starts_at(own, stretch, memory, &chosen) => {
+                (stretch.start.clone(), stretch.continues)
+            }
+            (None, Some(current)) => (current.end.clone(), true),
+            _ => (chosen.clone(), false),
+        };
+        let floor = current.map_or(chosen.mark, |current| current.end.mark);
+        Tracker::new(self.clone(), start, continues, floor)
+    }
+
+    /// A reset takes a batch further back, but never forward.
+    fn still_starts_at(&self, own: &Position, stretch: &Stretch, memory: &Memory, chosen: &Checkpoint) -> bool {
+        let is_earlier = stretch.start.rank() <= chosen.rank() && stretch.column.eq_ignore_ascii_case(&self.column);
+        own.epoch >= memory.reset.epoch || is_earlier
+    }
+
+    fn behind(&self, mark: Mark) -> Result<Mark> {
+        match (self.overlap, mark.is_time()) {
+            (None, _) => Ok(mark),
+            (Some(Overlap::Seconds(amount)), true) | (Some(Overlap::Ids(amount)), false) => Ok(mark.back(amount)),
+            (_, true) => Err(self.misfit("times", "give it a unit, as in 10m")),
+            (_, false) => Err(self.misfit("numbers", "give it in the column's own unit, as in 600")),
+        }
+    }
+
+    fn misfit(&self, held: &str, remedy: &str) -> Error {
+        self.place.error(format!("`overlap` does not fit `{}`, which holds {held}", self.column)).with_remedy(remedy)
+    }
+}
+
+impl FromNode for Mark {
+    fn from_node(node: &Node, key: &str) -> Result<Self> {
+        node.parsed(key)
+    }
+}
+
+impl FromNode for Overlap {
+    fn from_node(node: &Node, key: &str) -> Result<Self> {
+        let time = |_| node.parsed(key).map(|Period(length)| Self::Seconds(length.as_secs().unsigned_abs()));
+        node.parsed(key).map(Self::Ids).or_else(time)
+    }
+}

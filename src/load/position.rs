@@ -1,0 +1,42 @@
+//! A source's position, as the ledger has it.
+
+use super::{Request, receipt};
+use crate::{
+    domain::{
+        Result, TableName,
+        position::{Position, Positions},
+    },
+    lake::PipelineFolder,
+    warehouse::{
+        Session,
+        ops::loads::{Ledger, Load},
+    },
+};
+
+/// The positions that an extract starts from; for `only`, see [`Ledger::positions`].
+///
+/// The source will move on, and nobody need run the last batch again. So its receipt is written here if it is missing.
+pub fn positions(
+    session: &mut dyn Session,
+    folder: PipelineFolder<'_>,
+    table: &TableName,
+    only: Option<&str>,
+) -> Result<Positions> {
+    let ledger = Ledger::of(table);
+    let loads = if ledger.has_positions(session)? { ledger.positions(session, only)? } else { Vec::new() };
+    if let Some((last, _)) = loads.last() {
+        receipt::complete(folder, last)?;
+    }
+    Ok(by_batch(loads))
+}
+
+/// What to record for a batch that offers this position. It needs the table's lock.
+pub(super) fn advance(session: &mut dyn Session, request: &Request<'_>, offered: &Position) -> Result<Position> {
+    let batch = request.batch.as_str();
+    let so_far = by_batch(Ledger::of(request.table).positions(session, offered.stretch().map(|_| batch))?);
+    so_far.advanced(batch, offered, request.settings.strategy.replaces())
+}
+
+fn by_batch(loads: Vec<(Load, Position)>) -> Positions {
+    Positions(loads.into_iter().map(|(load, position)| (load.batch_id, position)).collect())
+}

@@ -1,0 +1,47 @@
+//! A pipeline's `watch:` block.
+
+use std::time::Duration;
+
+use crate::config::{Fields, Lazy, Period, Value};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
+
+/// What makes `medalist watch` run a pipeline.
+pub enum Trigger {
+    /// A file of its source appears or changes.
+    Files,
+    /// The query's first cell is true, or a number other than 0.
+    Sql(Lazy<String>),
+    /// The program exits with 0.
+    Command { words: Vec<Lazy<String>>, timeout: Duration },
+}
+
+impl Trigger {
+    /// A file source needs no block, unless it opts out with `watch: false`.
+    pub(super) fn read(fields: &mut Fields<'_>, has_files: bool) -> Option<Self> {
+        let Some(node) = fields.node("watch") else { return has_files.then_some(Self::Files) };
+        if let Value::Text { .. } = node.value {
+            let is_watched: bool = fields.optional("watch")?;
+            if is_watched && !has_files {
+                fields.report("watch", "has no files to look for", "give it `sql:` or `command:`");
+            }
+            return is_watched.then_some(Self::Files);
+        }
+        fields.section("watch", |fields| {
+            let (sql, line) = (fields.optional("sql"), fields.node("command"));
+            let timeout = fields.optional("timeout").map_or(DEFAULT_TIMEOUT, |Period(length)| length.unsigned_abs());
+            let words: Vec<Lazy<String>> = fields.optional("command").unwrap_or_default();
+            match (sql, line.map(|line| &line.value)) {
+                (Some(sql), None) => return Some(Self::Sql(sql)),
+                (None, Some(Value::List(items))) if !items.is_empty() => return Some(Self::Command { words, timeout }),
+                (None, Some(_)) => fields.report(
+                    "command",
+                    "is a list of the program and its arguments",
+                    "write [test, -e, ready.flag], or [sh, -c, \"…\"] for a shell",
+                ),
+                _ => fields.report("sql", "or `command` is needed, and only one of them", "keep one"),
+            }
+            None
+        })
+    }
+}
