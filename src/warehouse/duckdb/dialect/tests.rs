@@ -101,10 +101,9 @@ fn statements_have_snowflakes_effects() {
 }
 
 #[test]
-fn every_function_has_a_case_with_a_value() {
+fn every_function_has_a_case_with_a_value_from_the_reference() {
     let has_value = |wanted: &str| !wanted.starts_with("refused: ") && !wanted.starts_with("fails: ");
-    let cases = [CASTS, FUNCTIONS, QUERIES, REFERENCE].into_iter().flat_map(cases);
-    let sql = joined(cases.filter(|(_, wanted)| wanted.is_some_and(has_value)).map(|(sql, _)| sql), " ");
+    let sql = joined(cases(REFERENCE).filter(|(_, wanted)| wanted.is_some_and(has_value)).map(|(sql, _)| sql), " ");
     let called = regex::Regex::new(r"(\w+)\(").unwrap();
     let called: BTreeSet<&str> = called.captures_iter(&sql).map(|call| call.get(1).unwrap().as_str()).collect();
     assert_eq!(functions::names().filter(|name| !called.contains(name)).collect::<Vec<_>>(), [""; 0]);
@@ -114,14 +113,6 @@ fn names_in_manual(heading: &str) -> BTreeSet<&'static str> {
     let section = MANUAL.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let rows = section.lines().filter(|line| line.starts_with('|'));
     rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect()
-}
-
-#[test]
-fn what_the_manual_calls_checked_has_a_case_from_the_reference() {
-    let checked = names_in_manual("Checked against the reference");
-    let has_case = |name: &str| cases(REFERENCE).any(|(sql, _)| format!(" {sql}").contains(&format!(" {name}(")));
-    assert!(!checked.is_empty());
-    assert_eq!(checked.iter().filter(|name| !has_case(name)).collect::<Vec<_>>(), [&""; 0]);
 }
 
 #[test]
