@@ -68,6 +68,13 @@ impl Error {
         Self::new(ErrorKind::NoData, message)
     }
 
+    /// For a driver that this build was made without.
+    #[cfg(not(all(feature = "mongodb", feature = "mysql", feature = "sftp")))]
+    pub fn lacks_feature(feature: &str) -> Self {
+        Self::config(format!("this build of medalist has no {feature} driver"))
+            .with_remedy(format!("build it with `--features {feature}`, or `--features all-drivers` for all of them"))
+    }
+
     /// Describes a failed `action`. An error of ours that crossed a `Read` or `Write` keeps its kind.
     pub fn io(action: impl fmt::Display, cause: io::Error) -> Self {
         match cause.downcast::<Self>() {
