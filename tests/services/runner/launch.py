@@ -2,15 +2,16 @@
 
 import contextlib
 import os
+import secrets
 import socket
 import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner import SERVICES_DIR, SetupError, venvs
+from runner import SERVICES_DIR, SetupError
 from runner.processes import Processes
-from runner.services import OFFLINE_ENVIRONMENT, SERVICES, Service, inherited_environment
+from runner.services import OFFLINE_ENVIRONMENT, Service, chosen_services, inherited_environment
 
 # Generous, since a first start compiles LocalStack's bytecode while cargo has every core.
 START_SECONDS = 300
@@ -41,34 +42,52 @@ class Running:
 
 def start_all(processes: Processes, scratch: Path) -> tuple[list[Running], dict[str, str]]:
     """Returns the services, ready, and the variables that a test needs to use them."""
-    installed = {service.name: venvs.ensure(service.lock, processes) for service in SERVICES}
-    ports = _choose_ports()
-    exports = {f"{s.variable}_URL": s.url.format(port=ports[s.name]) for s in SERVICES} | OFFLINE_ENVIRONMENT
+    services = chosen_services()
+    installed = {service.name: service.install(processes) for service in services}
+    ports = _choose_ports(services)
+    shared = OFFLINE_ENVIRONMENT | {"MEDALIST_TEST_TLS_DIR": str(_make_certificates(scratch / "tls"))}
+    exports: dict[str, str] = {}
     running = []
-    for service in SERVICES:
+    for service in services:
         state = scratch / service.name
         state.mkdir()
-        values = {"venv": installed[service.name], "port": ports[service.name], "state": state}
+        values = {
+            "prefix": installed[service.name],
+            "port": ports[service.name],
+            "password": secrets.token_hex(12),
+            "state": state,
+        }
+        for key, value in ({"URL": service.url} | service.exports).items():
+            exports[f"{service.variable}_{key}"] = value.format(**values)
         own = {name: value.format(**values) for name, value in service.environment.items()}
         log = scratch / f"{service.name}.log"
         with log.open("w") as output:
             process = processes.start(
                 [part.format(**values) for part in service.command],
-                environment=inherited_environment() | exports | own | {"PYTHONUNBUFFERED": "1"},
+                environment=inherited_environment() | shared | exports | own | {"PYTHONUNBUFFERED": "1"},
                 directory=SERVICES_DIR,
                 output=output,
             )
         running.append(Running(service, process, log))
     for each in running:
         each.wait_until_ready()
-    return running, exports
+    return running, exports | shared
 
 
-def _choose_ports() -> dict[str, int]:
+def _make_certificates(folder: Path) -> Path:
+    folder.mkdir()
+    script = SERVICES_DIR / "runner/servers/certificates.sh"
+    made = subprocess.run(["bash", "-eu", script], cwd=folder, capture_output=True, text=True, check=False)
+    if made.returncode:
+        raise SetupError(f"could not make the test certificates with openssl:\n{made.stderr}")
+    return folder
+
+
+def _choose_ports(services: list[Service]) -> dict[str, int]:
     ports = {}
     # Every probe stays open until all are chosen, so that no port is given out twice.
     with contextlib.ExitStack() as probes:
-        for service in SERVICES:
+        for service in services:
             variable = f"{service.variable}_PORT"
             try:
                 probe = socket.create_server(("127.0.0.1", int(os.environ.get(variable, "0"))))

@@ -4,7 +4,8 @@
        tests/run --mock [ARG...] run only the mock's own tests; arguments go to pytest
        tests/run --venv NAME     install tests/services/locks/NAME.txt and print where it is
 
-With no argument, the mock's own tests run too. docs/testing.md has the rest.
+With no argument, the mock's own tests run too. MEDALIST_TEST_SERVICES=postgres,s3 starts only those
+services. docs/testing.md has the rest.
 """
 
 import shlex

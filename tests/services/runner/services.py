@@ -1,33 +1,54 @@
 """The table of services, and the environment that they and the tests share."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from runner import SetupError, packages, venvs
+from runner.processes import Processes
 
 
 @dataclass(frozen=True)
 class Service:
     """A server on loopback. Tests find it in `MEDALIST_TEST_<NAME>_URL`.
 
-    `command` and `environment` may use `{venv}`, `{port}` and `{state}`, an empty directory.
+    Its texts may use `{prefix}`, where it is installed, `{port}`, `{password}`, which is new for each run, and
+    `{state}`, an empty directory. Tests find each of `exports` in `MEDALIST_TEST_<NAME>_<KEY>`.
     """
 
     name: str
-    lock: str
+    install: Callable[[Processes], Path]
     command: tuple[str, ...]
     ready_line: str
     url: str = "http://127.0.0.1:{port}"
     environment: dict[str, str] = field(default_factory=dict)
+    exports: dict[str, str] = field(default_factory=dict)
 
     @property
     def variable(self) -> str:
         return f"MEDALIST_TEST_{self.name.upper()}"
 
 
+def _script(name: str) -> tuple[str, ...]:
+    return (
+        "bash",
+        "-euo",
+        "pipefail",
+        f"runner/servers/{name}.sh",
+        "{prefix}",
+        "{port}",
+        "{password}",
+        "{state}",
+    )
+
+
 SERVICES = (
     Service(
         name="s3",
-        lock="localstack",
-        command=("{venv}/bin/python", "localstack_s3.py"),
+        install=partial(venvs.ensure, "localstack"),
+        command=("{prefix}/bin/python", "localstack_s3.py"),
         ready_line="Ready.",
         environment={
             "SERVICES": "s3",
@@ -48,11 +69,62 @@ SERVICES = (
     ),
     Service(
         name="snowflake",
-        lock="snowflake",
-        command=("{venv}/bin/python", "-m", "snowflake_mock", "--port", "{port}"),
+        install=partial(venvs.ensure, "snowflake"),
+        command=("{prefix}/bin/python", "-m", "snowflake_mock", "--port", "{port}"),
         ready_line="Ready.",
     ),
+    Service(
+        name="postgres",
+        install=partial(packages.conda, "postgres", ["postgresql=18.6"]),
+        command=_script("postgres"),
+        ready_line="ready to accept connections",
+        url="postgres://tester:{password}@127.0.0.1:{port}/postgres",
+        exports={"BIN": "{prefix}/bin"},
+    ),
+    Service(
+        name="mariadb",
+        install=packages.mariadb,
+        command=_script("mariadb"),
+        ready_line="ready for connections",
+        url="mysql://tester:{password}@127.0.0.1:{port}/mysql",
+    ),
+    Service(
+        name="mongodb",
+        install=partial(packages.conda, "mongodb", ["mongodb=8.0.23", "pymongo=4.18.2", "python=3.12"]),
+        command=_script("mongodb"),
+        ready_line="The user tester exists.",
+        url="mongodb://tester:{password}@127.0.0.1:{port}/?authSource=admin&directConnection=true",
+    ),
+    Service(
+        name="sftp",
+        install=partial(packages.conda, "openssh", ["openssh=10.5p1", "nss_wrapper=1.1.16"]),
+        command=_script("sftp"),
+        ready_line="Server listening on",
+        url="sftp://tester:{password}@127.0.0.1:{port}",
+        exports={"DIR": "{state}", "BIN": "{prefix}/bin"},
+    ),
+    Service(
+        name="azure",
+        install=partial(packages.npm, "azurite"),
+        command=(
+            "{prefix}/node_modules/.bin/azurite-blob",
+            *("--blobHost", "127.0.0.1", "--blobPort", "{port}", "--location", "{state}"),
+            *("--disableTelemetry", "--skipApiVersionCheck", "--silent"),
+        ),
+        ready_line="successfully listens",
+        url="http://127.0.0.1:{port}/devstoreaccount1",
+    ),
 )
+
+
+def chosen_services() -> list[Service]:
+    """Those that `MEDALIST_TEST_SERVICES` names, or else all."""
+    known = {service.name: service for service in SERVICES}
+    names = os.environ.get("MEDALIST_TEST_SERVICES", "").replace(",", " ").split() or list(known)
+    if unknown := [name for name in names if name not in known]:
+        raise SetupError(f"MEDALIST_TEST_SERVICES names {', '.join(unknown)}; choose from {', '.join(known)}")
+    return [service for name, service in known.items() if name in names]
+
 
 # Dummy credentials, and every switch that stops a client from probing or reporting.
 OFFLINE_ENVIRONMENT = {

@@ -1,20 +1,11 @@
 """One cached virtual environment per lock file."""
 
-import fcntl
-import hashlib
 import os
-import shutil
 import sys
 from pathlib import Path
 
-from runner import SERVICES_DIR, SetupError
+from runner import SERVICES_DIR, SetupError, cache
 from runner.processes import Processes
-
-
-def cache_dir() -> Path:
-    if chosen := os.environ.get("MEDALIST_TEST_CACHE"):
-        return Path(chosen).expanduser().resolve()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "medalist/test-services"
 
 
 def ensure(name: str, processes: Processes) -> Path:
@@ -23,20 +14,13 @@ def ensure(name: str, processes: Processes) -> Path:
     if not lock.is_file():
         raise SetupError(f"there is no lock file {lock}")
     interpreter = f"{sys.base_prefix} {sys.version}".encode()
-    venv = cache_dir() / f"{name}-{hashlib.sha256(lock.read_bytes() + interpreter).hexdigest()[:16]}"
-    installed = venv / ".installed"
-    venv.parent.mkdir(parents=True, exist_ok=True)
-    # Scripts in a venv hold its path, so it is built in place and marked last, not renamed.
-    with venv.with_suffix(".lock").open("w") as guard:
-        fcntl.flock(guard, fcntl.LOCK_EX)
-        if not installed.exists():
-            print(f"tests/run: installing {name} into {venv}", file=sys.stderr)
-            shutil.rmtree(venv, ignore_errors=True)
-            for command in _install_commands(name, lock, venv, processes):
-                if processes.start(command, environment=_index_environment(), output=sys.stderr).wait():
-                    raise SetupError(f"could not install {lock}; check that pip can reach its index")
-            installed.touch()
-    return venv
+
+    def install(venv: Path) -> None:
+        for command in _install_commands(name, lock, venv, processes):
+            if processes.start(command, environment=_index_environment(), output=sys.stderr).wait():
+                raise SetupError(f"could not install {lock}; check that pip can reach its index")
+
+    return cache.ensure(name, lock.read_bytes() + interpreter, install)
 
 
 def _install_commands(name: str, lock: Path, venv: Path, processes: Processes) -> list[list[str]]:

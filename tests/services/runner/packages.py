@@ -1,0 +1,61 @@
+"""Installs the servers that are not Python packages. Nothing is installed outside the cache."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from runner import SERVICES_DIR, SetupError, cache
+from runner.processes import Processes
+
+REMEDIES = {
+    "micromamba": "install it as https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html says",
+    "npm": "install Node.js 20 or later: `apt-get install nodejs npm`",
+    "apt-get": "without it, install MariaDB yourself and put `mariadbd` on PATH",
+}
+
+
+def conda(name: str, pins: list[str], processes: Processes) -> Path:
+    def install(prefix: Path) -> None:
+        options = [
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+            str(prefix),
+        ]
+        _run(name, "micromamba", ["micromamba", "create", *options, *pins], processes)
+
+    return cache.ensure(name, " ".join(pins).encode(), install)
+
+
+def npm(name: str, processes: Processes) -> Path:
+    locks = SERVICES_DIR / "locks" / name
+
+    def install(prefix: Path) -> None:
+        shutil.copytree(locks, prefix)
+        options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline", "--loglevel=error"]
+        _run(name, "npm", ["npm", "ci", "--prefix", str(prefix), *options], processes)
+
+    return cache.ensure(name, (locks / "package-lock.json").read_bytes(), install)
+
+
+def mariadb(processes: Processes) -> Path:
+    """The machine's own MariaDB, or else the distribution's packages, unpacked so that no system service starts."""
+    if server := shutil.which("mariadbd", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin"):
+        return Path(server).resolve().parent.parent
+    script = SERVICES_DIR / "runner/servers/unpack_mariadb.sh"
+
+    def install(root: Path) -> None:
+        _run("mariadb", "apt-get", ["bash", "-euo", "pipefail", str(script), str(root)], processes)
+
+    return cache.ensure("mariadb", script.read_bytes(), install) / "usr"
+
+
+def _run(name: str, installer: str, command: list[str], processes: Processes) -> None:
+    if not shutil.which(installer):
+        raise SetupError(f"missing {installer}, which installs {name}: {REMEDIES[installer]}")
+    if processes.start(command, output=sys.stderr).wait():
+        raise SetupError(f"could not install {name}; check that {installer} can reach its packages")
