@@ -38,6 +38,8 @@ on_every_lake!(
     an_update_may_create_replace_or_leave_alone,
     racing_updates_lose_nothing,
     a_delete_takes_one_object_and_may_be_repeated,
+    a_listing_has_the_finished_objects_of_one_folder_in_key_order,
+    folders_are_named_one_level_down_and_go_with_their_last_object,
 );
 
 pub fn write(lake: &dyn Lake, key: &str, content: &[u8]) {
@@ -111,4 +113,47 @@ fn racing_updates_lose_nothing(lake: &dyn Lake) {
     let mut writers = read(lake, "m").unwrap();
     writers.sort_unstable();
     assert_eq!(writers, [0, 1, 2, 3, 4, 5]);
+}
+
+fn a_listing_has_the_finished_objects_of_one_folder_in_key_order(lake: &dyn Lake) {
+    let inside = ["l/a b+%20é", "l/a-b", "l/a/b", "l/b"];
+    inside.iter().rev().chain(&["l2/a", "lx"]).for_each(|key| write(lake, key, key.as_bytes()));
+    let mut unfinished = lake.create("l/unfinished").unwrap();
+    unfinished.write_all(b"x").unwrap();
+    for prefix in ["l", "l/"] {
+        let entries = lake.list(prefix).unwrap();
+        let seen: Vec<_> = entries.iter().map(|entry| (&*entry.key, entry.size)).collect();
+        assert_eq!(seen, inside.map(|key| (key, key.len() as u64)));
+        let age = |time| jiff::Timestamp::now().duration_since(time).as_hours();
+        assert!(entries.iter().all(|entry| entry.modified.map(age) == Some(0)));
+    }
+    assert_eq!(lake.list("").unwrap().len(), 6);
+    assert_eq!((lake.list("missing/").unwrap(), lake.list("lx").unwrap()), (vec![], vec![]));
+}
+
+fn folders_are_named_one_level_down_and_go_with_their_last_object(lake: &dyn Lake) {
+    assert!(lake.folders("").unwrap().is_empty());
+    ["f/a/b/c", "f/a-b/c", "f/09:15+01 é/c", "f/file", "f2/z/c"].iter().for_each(|key| write(lake, key, b"x"));
+    assert_eq!(lake.folders("").unwrap(), ["f", "f2"]);
+    assert_eq!(lake.folders("f").unwrap(), ["09:15+01 é", "a", "a-b"]);
+    lake.delete("f/a/b/c").unwrap();
+    assert_eq!(lake.folders("f/").unwrap(), ["09:15+01 é", "a-b"]);
+    assert!(lake.folders("f/a").unwrap().is_empty());
+}
+
+#[test]
+fn removing_empty_folders_never_fails_a_writer() {
+    let folder = tempfile::tempdir().unwrap();
+    let lake = &LocalLake::new(folder.path().to_owned());
+    thread::scope(|scope| {
+        for key in ["a/b/c/1", "a/b/c/2", "a/b/3"] {
+            scope.spawn(move || {
+                for _ in 0..300 {
+                    lake.update(key, &mut |_| Ok(None)).unwrap();
+                    lake.delete(key).unwrap();
+                }
+            });
+        }
+    });
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

@@ -10,6 +10,7 @@ use aws_sdk_s3::{
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
 use super::{Object, Settings, Url, download::Download, request::send};
@@ -22,6 +23,14 @@ use crate::{
 pub struct Client {
     pub(super) sdk: aws_sdk_s3::Client,
     pub(super) kms_key_id: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Listing {
+    /// Each with the time of its last write.
+    pub objects: Vec<(Object, Option<Timestamp>)>,
+    /// Whole prefixes, each ending in the delimiter.
+    pub folders: Vec<String>,
 }
 
 impl Client {
@@ -67,23 +76,32 @@ impl Client {
 
     /// Every object whose key starts with `prefix`, in key order, without the empty markers that stand for folders.
     pub fn list(&self, bucket: &str, prefix: &str) -> Result<Vec<Object>> {
+        Ok(self.listing(bucket, prefix, None)?.objects.into_iter().map(|(object, _)| object).collect())
+    }
+
+    pub(super) fn listing(&self, bucket: &str, prefix: &str, delimiter: Option<&str>) -> Result<Listing> {
         let url = Url::new(bucket, prefix);
         // XML cannot carry every character that a key can.
         let request = self.sdk.list_objects_v2().bucket(bucket).prefix(prefix).encoding_type(EncodingType::Url);
-        let (mut objects, mut token) = (Vec::new(), None);
+        let request = request.set_delimiter(delimiter.map(str::to_owned));
+        let (mut listing, mut token) = (Listing::default(), None);
         loop {
             let next_page = || request.clone().set_continuation_token(token.clone()).send();
             let page = block_on(async { Ok(send("list", &url, 0, next_page).await?) })?;
+            let decoded = |key: String| match page.encoding_type {
+                Some(EncodingType::Url) => percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned(),
+                _ => key,
+            };
             for entry in page.contents.unwrap_or_default() {
-                let mut key = entry.key.unwrap_or_default();
-                if page.encoding_type == Some(EncodingType::Url) {
-                    key = percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned();
-                }
-                objects.push(described(Url::new(bucket, &key), entry.size, entry.e_tag)?);
+                let url = Url::new(bucket, &decoded(entry.key.unwrap_or_default()));
+                let modified = entry.last_modified.and_then(|time| Timestamp::from_nanosecond(time.as_nanos()).ok());
+                listing.objects.push((described(url, entry.size, entry.e_tag)?, modified));
             }
+            let folders = page.common_prefixes.unwrap_or_default();
+            listing.folders.extend(folders.into_iter().filter_map(|folder| folder.prefix).map(decoded));
             if page.is_truncated == Some(false) {
-                objects.retain(|object| object.size > 0 || !object.key.ends_with('/'));
-                return Ok(objects);
+                listing.objects.retain(|(object, _)| object.size > 0 || !object.key.ends_with('/'));
+                return Ok(listing);
             }
             if page.next_continuation_token.is_none() || page.next_continuation_token == token {
                 return Err(Error::other(format!("cannot list {url}: the listing stops before its end")));

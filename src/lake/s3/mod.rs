@@ -18,7 +18,7 @@ use bytes::Bytes;
 
 pub use self::{client::Client, settings::Settings, url::Url};
 use self::{download::Download, upload::S3Upload};
-use super::{Change, Lake, Upload};
+use super::{Change, Entry, Lake, Upload, as_folder, folder_names};
 use crate::{
     domain::{Checksum, Error, Result},
     http::block_on,
@@ -107,6 +107,19 @@ impl Lake for S3Lake {
         let url = self.root.join(key);
         let delete = || self.client.sdk.delete_object().bucket(&url.bucket).key(&url.key).send();
         block_on(async { Ok(request::send("delete", &url, 0, delete).await.map(drop)?) })
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
+        let (root, folder) = (self.root.join(""), self.root.join(&as_folder(prefix)));
+        let entry = |(object, modified): (Object, _)| {
+            Some(Entry { key: object.key.strip_prefix(&root.key)?.to_owned(), size: object.size, modified })
+        };
+        Ok(self.client.listing(&folder.bucket, &folder.key, None)?.objects.into_iter().filter_map(entry).collect())
+    }
+
+    fn folders(&self, prefix: &str) -> Result<Vec<String>> {
+        let folder = self.root.join(&as_folder(prefix));
+        Ok(folder_names(&folder.key, &self.client.listing(&folder.bucket, &folder.key, Some("/"))?.folders))
     }
 
     fn fingerprint(&self, key: &str) -> Result<Option<(u64, Checksum)>> {

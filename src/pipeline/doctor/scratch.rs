@@ -12,7 +12,7 @@ use super::{Finding, checklist::all_clear};
 use crate::{
     domain::{Error, Ident, Result, Schema, Slug, TableName, shutdown, sql::literal, wording::count},
     http::retry,
-    lake::{Change, Lake, Upload},
+    lake::{Change, Entry, Lake, Upload},
     pipeline::Job,
     project::Client,
     transform::SilverTables,
@@ -175,6 +175,14 @@ impl Lake for ScratchLake {
 
     fn delete(&self, key: &str) -> Result<()> {
         self.lake.delete(key)
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
+        self.lake.list(prefix)
+    }
+
+    fn folders(&self, prefix: &str) -> Result<Vec<String>> {
+        self.lake.folders(prefix)
     }
 
     fn local_path(&self, key: &str) -> Option<PathBuf> {

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::*;
 use crate::{
     domain::{Ident, sql::utc_text},
-    lake::{Change, Lake, Upload},
+    lake::{Change, Entry, Lake, Upload},
 };
 
 fn sha256(text: &str) -> String {
@@ -156,6 +156,12 @@ fn a_lake_that_cannot_be_written_stops_every_thread_with_its_error() {
             Ok(())
         }
 
+        fn list(&self, _: &str) -> Result<Vec<Entry>> {
+            Ok(Vec::new())
+        }
+        fn folders(&self, _: &str) -> Result<Vec<String>> {
+            Ok(Vec::new())
+        }
         fn url(&self, key: &str) -> String {
             key.to_owned()
         }
