@@ -65,6 +65,17 @@ impl Project {
         project
     }
 
+    /// A project from `set_up`, after a command was killed at the first crash point that starts with `point`.
+    pub fn killed_at(point: &str, arguments: &[&str], set_up: impl Fn() -> Self) -> Self {
+        let listed = set_up().with_variables([("MEDALIST_CRASH_POINT", "0")]).medalist(arguments).succeeds().stderr;
+        let mut points = listed.lines().filter_map(|line| line.strip_prefix("crash point: "));
+        let number = points.position(|each| each.starts_with(point)).expect(&listed) + 1;
+        let project = set_up();
+        let running = Running::start(project.command(arguments).env("MEDALIST_CRASH_POINT", number.to_string()));
+        running.until(|stderr| stderr.contains("waiting to be killed")).kill();
+        project
+    }
+
     pub fn is_embedded(&self) -> bool {
         self.cloud.is_none()
     }
