@@ -66,7 +66,7 @@ fn dated_files_go_to_their_own_batches() {
     let project = &Project::new();
     project.pipeline(json!({"source": {"type": "file", "path": "data/{batch_id}.csv", "settle": "0s"}}));
     let days_ago =
-        |days| (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days)).strftime("%F").to_string();
+        |days: i64| (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days)).strftime("%F").to_string();
     let (long_ago, in_the_outage, lately) = (days_ago(20), days_ago(15), days_ago(2));
     project.run(&long_ago, "id\n1\n").succeeds();
     project.write(&format!("data/{in_the_outage}.csv"), "id\n2\n");
