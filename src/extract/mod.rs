@@ -2,6 +2,7 @@
 
 mod api;
 mod bamboohr;
+mod database;
 mod file;
 mod gladly;
 mod google;
@@ -92,6 +93,7 @@ type ReadSource = fn(&mut Fields<'_>) -> Option<Box<dyn Source>>;
 #[rustfmt::skip]
 const SOURCES: &[(&str, ReadSource)] = &[
     ("bamboohr", bamboohr::read),
+    ("database", database::read),
     ("file", file::read),
     ("gladly", gladly::read),
     ("gmail", google::gmail::read),
