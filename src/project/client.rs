@@ -145,7 +145,7 @@ impl Pipeline {
         let table: Option<Ident> = fields.required("table");
         let silver_table = Ident::exact(name.as_str().to_uppercase());
         let silver = fields.section("silver", |fields| SilverSpec::read(fields, &stage.key, silver_table));
-        stage.required_columns.extend(silver.iter().flat_map(|silver| silver.latest_by.clone()));
+        stage.required_columns.extend(silver.iter().flat_map(SilverSpec::required_sources));
         let load = load::Settings::read(fields, silver.as_ref().is_some_and(|silver| silver.snapshot));
         if load.feeds_snapshot && source.as_ref().is_some_and(|source| source.watermark().is_some()) {
             let remedy = "remove `snapshot` or the source's `watermark`";

@@ -149,9 +149,10 @@ impl Columns {
     /// Checks for the columns that a batch with rows must have.
     pub fn check_required(&self, settings: &Settings) -> Result<()> {
         const SHOWN: usize = 40;
-        let key = settings.key.iter().map(|column| ("key", column));
-        let others = settings.required_columns.iter().map(|column| ("latest_by", column));
-        let Some((setting, missing)) = key.chain(others).find(|(_, column)| self.index(column).is_none()) else {
+        let key = settings.key.chunks(1).map(|column| ("key", column));
+        let others = settings.required_columns.iter().map(|(setting, columns)| (*setting, columns.as_slice()));
+        let are_absent = |columns: &[Ident]| columns.iter().all(|column| self.index(column).is_none());
+        let Some((setting, [missing, ..])) = key.chain(others).find(|(_, columns)| are_absent(columns)) else {
             return Ok(());
         };
         let names = || self.staged.iter().map(|column| column.name.as_str());

@@ -24,13 +24,15 @@ pub(super) const MB: usize = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub key: Vec<Ident>,
-    /// Columns besides the key that a batch with rows must have.
-    pub required_columns: Vec<Ident>,
+    /// Besides the key: a setting, and the columns of which it needs one in a batch with rows.
+    pub required_columns: Vec<(&'static str, Vec<Ident>)>,
     /// By source name, in NFC.
     pub(super) rename: BTreeMap<String, Ident>,
     pub(super) format: Option<ReplyFormat>,
     /// The dotted path of the records in a JSON file, or `.` for the document itself.
     pub(super) records: Option<String>,
+    /// A line of JSON Lines that is only `null` counts as blank.
+    pub(super) skip_null_lines: bool,
     pub(super) hidden: Hidden,
     pub(super) text: TextSettings,
     pub compression: Compression,
@@ -57,6 +59,7 @@ impl Default for Settings {
             rename: BTreeMap::new(),
             format: None,
             records: None,
+            skip_null_lines: false,
             hidden: Hidden::default(),
             text: TextSettings::default(),
             compression: Compression::default(),
@@ -107,6 +110,7 @@ impl Settings {
         self.format = fields.unclaimed("format").map(|FileFormat(format)| format).or(self.format);
         self.records = records(fields, self.format).or(self.records.take());
         self.sheet = SheetChoice::read(fields).or(self.sheet.take());
+        self.skip_null_lines = fields.unclaimed("skip_null_lines").unwrap_or(self.skip_null_lines);
         self.text.read(fields);
     }
 }

@@ -4,6 +4,7 @@
 #[macro_use]
 mod harness;
 
+mod change_feeds;
 mod commands;
 mod config;
 mod data_tests;

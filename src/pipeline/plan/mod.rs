@@ -174,7 +174,7 @@ pub(super) fn columns(
             return Ok((files, columns));
         }
     }
-    let declared = pipeline.silver.as_ref().map(|silver| silver.column_names().cloned().collect());
+    let declared = pipeline.silver.as_ref().map(|silver| silver.source_names().into_iter().cloned().collect());
     let names: Vec<_> = declared.unwrap_or_else(|| pipeline.stage.key.clone());
     Ok((Vec::new(), names.into_iter().map(|name| StagedColumn { name, source_names: Vec::new() }).collect()))
 }

@@ -26,6 +26,7 @@ pub struct LineCutter<'a> {
     pub may_be_wrapper: bool,
     /// LF, or CR in a file that has no LF.
     pub ending: u8,
+    pub skips_null: bool,
 }
 
 impl Cutter for LineCutter<'_> {
@@ -36,7 +37,9 @@ impl Cutter for LineCutter<'_> {
             input.take_until(&mut draft, |bytes| memchr(self.ending, bytes))?;
             input.line += 1;
             let record = input.finish(draft);
-            if record.flaw.is_some() || !buffer[record.bytes.clone()].trim_ascii_start().is_empty() {
+            let text = buffer[record.bytes.clone()].trim_ascii();
+            let is_blank = text.is_empty() || self.skips_null && text == b"null";
+            if record.flaw.is_some() || !is_blank {
                 if mem::take(&mut self.may_be_wrapper) && input.skip_space()?.is_none() {
                     refuse_wrapper(&record, buffer, input)?;
                 }
@@ -168,7 +171,13 @@ impl<'a> JsonDecoder<'a> {
 impl Decoder for JsonDecoder<'_> {
     fn decode(&mut self, record: &str, row: &mut Row) -> Result<(), Fault> {
         if !record.trim_ascii_start().starts_with('{') {
-            return Err(Fault::reject("the record is not a JSON object", ONE_OBJECT));
+            let is_null = record.trim_ascii() == "null" && !self.settings.skip_null_lines;
+            let remedy = if is_null {
+                "if such lines are a change feed's tombstones, set `skip_null_lines: true`"
+            } else {
+                ONE_OBJECT
+            };
+            return Err(Fault::reject("the record is not a JSON object", remedy));
         }
         self.path.clear();
         self.position = 0;

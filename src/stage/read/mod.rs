@@ -127,7 +127,9 @@ pub fn open<'a>(
             let may_be_wrapper = is_guess && matches!(records, Records::Unstated);
             let start = input.buffered()?;
             let ending = if !start.contains(&b'\n') && start.contains(&b'\r') { b'\r' } else { b'\n' };
-            (Box::new(json::LineCutter { input, may_be_wrapper, ending }), Shape::Json)
+            // A source that has counted its lines has counted these too.
+            let skips_null = settings.skip_null_lines && reading.rows.is_none();
+            (Box::new(json::LineCutter { input, may_be_wrapper, ending, skips_null }), Shape::Json)
         }
     };
     let added = Header::added(reading, settings).map_err(|error| error.within(origin))?;

@@ -74,7 +74,7 @@ fn keys_are_joined_and_escaped() {
 fn only_a_batch_with_rows_needs_its_key_and_required_columns() {
     assert_refused("in.csv", "orderid\n1\n", "key: order_id", "data/in.csv: the `key` column ORDER_ID is missing");
     assert_eq!(table_of("in.csv", "orderid\n", "key: order_id"), "ORDERID");
-    let settings = Settings { required_columns: vec![Ident::exact("AT")], ..settings("") };
+    let settings = Settings { required_columns: vec![("latest_by", vec![Ident::exact("AT")])], ..settings("") };
     assert!(Bench::with(&[("in.csv", "a\n1\n")]).refusal(&settings).contains("column AT is missing"));
 }
 

@@ -60,7 +60,7 @@ pub fn sources_yml(reader: &Slug, owners: &[Owner<'_>], graph: &Graph, suffix: &
 
 fn bronze_table(bronze: &Bronze<'_>) -> Json {
     let comments = Comments { table: bronze.description.map(str::to_owned), columns: Vec::new() };
-    let columns = bronze.silver.map_or_else(|| bronze.key.iter().collect(), |silver| silver.column_names().collect());
+    let columns = bronze.silver.map_or_else(|| bronze.key.iter().collect(), |silver| silver.source_names());
     loaded_table(bronze.table, &comments, columns, bronze.freshness)
 }
 

@@ -1,7 +1,9 @@
 //! Bringing a declared silver table up to date with the ledger.
 
 use super::{
-    Spec, quarantine,
+    Spec,
+    column::Column,
+    quarantine,
     statements::{Statements, Tables},
 };
 use crate::{
@@ -300,7 +302,8 @@ fn execute_all(session: &mut dyn Session, statements: impl IntoIterator<Item = S
 
 /// An optional JSON field may simply not have come yet, so this is no error.
 fn warn_of_absent_columns(spec: &Spec, bronze: &TableName, existing: &Relation) {
-    for name in spec.column_names().chain(&spec.deleted_when_reads).filter(|name| existing.column(name).is_none()) {
+    let choices = spec.columns.iter().map(Column::sources).chain(spec.deleted_when_reads.chunks(1));
+    for name in choices.filter(|names| names.iter().all(|name| existing.column(name).is_none())).flatten() {
         let name = name.as_str();
         let nearest = wording::nearest(name, existing.columns.iter().map(|column| column.name.as_str()));
         let hint = nearest.map(|nearest| format!("; did you mean {nearest}?")).unwrap_or_default();

@@ -5,13 +5,15 @@ use serde::Serialize;
 use super::data_type::DataType;
 use crate::{
     config::{Fields, FromNode, Node, Problems, Value, Zone, choice},
-    domain::{Ident, Result},
+    domain::{Ident, Result, naming::ConfiguredColumn},
 };
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Column {
     pub name: Ident,
     pub data_type: DataType,
+    /// The bronze columns to take the first value of, if not the one of its own name.
+    from: Vec<Ident>,
     #[serde(flatten)]
     pub rules: Rules,
     #[serde(flatten)]
@@ -90,7 +92,18 @@ impl Locale {
 
 impl Column {
     pub fn text(name: Ident) -> Self {
-        Self { name, data_type: DataType::TEXT, rules: Rules::default(), locale: Locale::default(), description: None }
+        Self {
+            name,
+            data_type: DataType::TEXT,
+            from: Vec::new(),
+            rules: Rules::default(),
+            locale: Locale::default(),
+            description: None,
+        }
+    }
+
+    pub fn sources(&self) -> &[Ident] {
+        if self.from.is_empty() { std::slice::from_ref(&self.name) } else { &self.from }
     }
 
     /// Reads `name: TYPE` or `name: { type: TYPE, … }`.
@@ -104,7 +117,8 @@ impl Column {
             let data_type = fields.node("type").and_then(|node| problems.note(node.parsed("type")));
             let (rules, locale) = (Rules::read(fields), Locale::read(fields, table_locale));
             let description = fields.optional("description");
-            let column = Self { name, data_type: data_type?, rules, locale, description };
+            let from = read_names(fields, "from").unwrap_or_default();
+            let column = Self { name, data_type: data_type?, from, rules, locale, description };
             column.check(fields);
             Some(column)
         })
@@ -138,6 +152,10 @@ impl Column {
             fields.report("pattern", format_args!("is not a regular expression: {cause}"), "correct it");
         }
     }
+}
+
+pub fn read_names(fields: &mut Fields<'_>, key: &'static str) -> Option<Vec<Ident>> {
+    Some(fields.optional::<Vec<_>>(key)?.into_iter().map(|ConfiguredColumn(name)| name).collect())
 }
 
 impl Rules {

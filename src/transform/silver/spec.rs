@@ -1,6 +1,6 @@
 //! A pipeline's `silver:` block.
 
-use std::{ops::ControlFlow, str::FromStr};
+use std::{collections::HashSet, ops::ControlFlow, str::FromStr};
 
 use serde::Serialize;
 use serde_json::Value as Json;
@@ -13,7 +13,7 @@ use sqlparser::{
 };
 
 use super::{
-    column::{Column, Locale},
+    column::{Column, Locale, read_names},
     data_type::DataType,
 };
 use crate::{
@@ -62,7 +62,7 @@ impl FromStr for Allowance {
 }
 
 impl Spec {
-    /// `key` is the pipeline's. The table's name defaults to `default_table`.
+    /// `key` is the pipeline's, which the block may replace. The table's name defaults to `default_table`.
     pub fn read(fields: &mut Fields<'_>, key: &[Ident], default_table: Ident) -> Option<Self> {
         let problems = fields.problems();
         let locale = Locale::read(fields, &Locale::default());
@@ -78,7 +78,20 @@ impl Spec {
         if names.is_empty() {
             fields.report("columns", "lists no column", "add `columns:` with a type for each, such as `id: INTEGER`");
         }
-        let latest_by: Vec<ConfiguredColumn> = fields.optional("latest_by").unwrap_or_default();
+        let own_key = read_names(fields, "key");
+        for column in columns.iter().filter(|column| own_key.is_none() && key.contains(&column.name)) {
+            if !column.sources().contains(&column.name) {
+                let problem = format_args!(
+                    "takes {} from other columns, so bronze cannot have it as its key",
+                    column.name.as_str()
+                );
+                fields.report("columns", problem, "move the pipeline's `key` into `silver`");
+            }
+        }
+        let key = own_key.as_deref().unwrap_or(key);
+        if key.iter().enumerate().any(|(index, name)| key[..index].contains(name)) {
+            fields.report("key", "names a column twice", "list each column once");
+        }
         let deleted_when: Option<String> = fields.optional("deleted_when");
         let mut spec = Self {
             table: fields.optional("table").unwrap_or(default_table),
@@ -86,7 +99,7 @@ impl Spec {
             listed: columns.len(),
             columns,
             key: key.to_vec(),
-            latest_by: latest_by.into_iter().map(|ConfiguredColumn(name)| name).collect(),
+            latest_by: read_names(fields, "latest_by").unwrap_or_default(),
             deleted_when_reads: deleted_when.as_deref().map(|when| condition_columns(when, fields)).unwrap_or_default(),
             deleted_when,
             snapshot: fields.optional("snapshot").unwrap_or(false),
@@ -126,6 +139,21 @@ impl Spec {
 
     pub fn column_names(&self) -> impl Iterator<Item = &Ident> {
         self.columns.iter().map(|column| &column.name)
+    }
+
+    /// The bronze columns that the table's columns are made of.
+    pub fn source_names(&self) -> Vec<&Ident> {
+        let mut seen = HashSet::new();
+        self.columns.iter().flat_map(Column::sources).filter(|name| seen.insert(*name)).collect()
+    }
+
+    /// For each column that places a row: its setting, and the bronze columns of which a batch must have one.
+    pub fn required_sources(&self) -> impl Iterator<Item = (&'static str, Vec<Ident>)> {
+        let setting = |column: &Column| if self.key.contains(&column.name) { "key" } else { "latest_by" };
+        self.columns
+            .iter()
+            .filter(|column| self.ranks_by(column))
+            .map(move |column| (setting(column), column.sources().to_vec()))
     }
 
     pub(super) fn listed(&self) -> &[Column] {

@@ -32,11 +32,14 @@ pub fn metadata() -> String {
 pub fn query(spec: &Spec, bronze: &TableName, existing: &Relation, filter: &str) -> String {
     let each = |select: &dyn Fn(usize) -> String| sql::joined((0..spec.columns.len()).map(select), ",\n  ");
     let raws = each(&|index| {
-        let name = &spec.columns[index].name;
-        let source = match existing.column(name) {
-            Some(column) if column.data_type.starts_with("VARCHAR") => name.to_string(),
-            Some(_) => format!("CAST({name} AS VARCHAR)"),
-            None => "CAST(NULL AS VARCHAR)".to_owned(),
+        let as_text = |name: &Ident| match existing.column(name)?.data_type.starts_with("VARCHAR") {
+            true => Some(name.to_string()),
+            false => Some(format!("CAST({name} AS VARCHAR)")),
+        };
+        let source = match &spec.columns[index].sources().iter().filter_map(as_text).collect::<Vec<_>>()[..] {
+            [] => "CAST(NULL AS VARCHAR)".to_owned(),
+            [only] => only.clone(),
+            several => format!("COALESCE({})", sql::list(several)),
         };
         format!("{source} AS {}", raw(index))
     });
