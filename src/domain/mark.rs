@@ -57,14 +57,16 @@ impl Mark {
 
 fn billionths(text: &str) -> Option<i128> {
     let (is_negative, unsigned) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
+    let (unsigned, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if whole.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let (kept, cut) = fraction.split_at(fraction.len().min(9));
-    let kept = kept.bytes().chain(std::iter::repeat(b'0')).take(9).fold(0, |sum, d| sum * 10 + i128::from(d - b'0'));
-    let size = whole.parse::<i128>().ok()?.checked_mul(BILLION)?.checked_add(kept)?;
-    Some(if is_negative { -size - i128::from(cut.bytes().any(|digit| digit != b'0')) } else { size })
+    let places = whole.len().saturating_add_signed(9 + isize::from(exponent.parse::<i16>().ok()?));
+    let digits = || whole.bytes().chain(fraction.bytes()).map(|digit| i128::from(digit - b'0'));
+    let mut kept = digits().chain(std::iter::repeat(0)).take(places);
+    let size = kept.try_fold(0_i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit))?;
+    Some(if is_negative { -size - i128::from(digits().skip(places).any(|digit| digit != 0)) } else { size })
 }
 
 impl FromStr for Mark {
@@ -120,6 +122,8 @@ mod tests {
     fn marks_keep_their_precision_and_never_round_up() {
         for (text, shown) in [
             ("100", "100"),
+            ("1.2345678E7", "12345678"),
+            ("-25e-12", "-0.000000001"),
             ("9876543210987654321012345", "9876543210987654321012345"),
             ("0.1234567899", "0.123456789"),
             ("-0.0000000001", "-0.000000001"),

@@ -7,6 +7,7 @@ mod file;
 mod gladly;
 mod google;
 mod medallia;
+mod mongodb;
 mod rest;
 mod reuse;
 mod salesforce;
@@ -99,6 +100,7 @@ const SOURCES: &[(&str, ReadSource)] = &[
     ("gmail", google::gmail::read),
     ("google_sheets", google::sheets::read),
     ("medallia", medallia::read),
+    ("mongodb", mongodb::read),
     ("rest", rest::read),
     ("salesforce", salesforce::read),
     ("sprout", sprout::read),

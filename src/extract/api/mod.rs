@@ -1,11 +1,13 @@
 //! What the API sources share: their common settings, the span of time to ask for, and keeping replies.
 
+mod marks;
 mod pages;
 mod scan;
 mod span;
 
 use std::time::Duration;
 
+pub use marks::Marks;
 pub use pages::{Cursors, Pages};
 pub use scan::{Scan, count_csv, count_lines};
 pub use span::{Lookback, Span};

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::Marks;
 use crate::{
     domain::{
         Error, Result,
@@ -15,15 +16,26 @@ use crate::{
 pub struct Pages<'a> {
     into: &'a Attempt<'a>,
     pub files: Vec<IngestFile>,
+    marks: Option<Marks<'a>>,
 }
 
 impl<'a> Pages<'a> {
     pub fn new(into: &'a Attempt<'a>) -> Self {
-        Self { into, files: Vec::new() }
+        Self::following(into, None)
+    }
+
+    /// Shows each reply that is kept to `marks`.
+    pub fn following(into: &'a Attempt<'a>, marks: Option<Marks<'a>>) -> Self {
+        Self { into, files: Vec::new(), marks }
+    }
+
+    pub fn finish(self) -> Result<Vec<IngestFile>> {
+        self.marks.map_or(Ok(()), Marks::finish).map(|()| self.files)
     }
 
     /// Stores the reply's body byte for byte.
     pub fn keep(&mut self, reply: &Reply, reading: Reading) -> Result<()> {
+        self.marks.as_mut().map_or(Ok(()), |marks| marks.follow(reply, &reading))?;
         let extension = match reading.format {
             Some(ReplyFormat::Csv) => "csv",
             Some(ReplyFormat::JsonLines) => "jsonl",

@@ -32,10 +32,22 @@ impl Scan {
 
     /// The same, also keeping each record's values at `each`.
     pub fn with_each(reply: &Reply, records: &str, paths: &[&str], each: &[&str]) -> Result<Self> {
+        Self::of_reply(reply, &Wanted { records: Some(records), paths, each, visit: None })
+    }
+
+    /// The same, but each record's values go to `visit` and are not kept.
+    pub fn visiting(reply: &Reply, records: &str, paths: &[&str], each: &[&str], visit: &dyn Fn(Self)) -> Result<Self> {
+        Self::of_reply(reply, &Wanted { records: Some(records), paths, each, visit: Some(visit) })
+    }
+
+    /// One record's values at `paths`, if it is JSON.
+    pub fn of_record(record: &[u8], paths: &[&str]) -> Option<Self> {
+        Self::read(&mut serde_json::Deserializer::from_slice(record), &Wanted::only(paths)).ok()
+    }
+
+    fn of_reply(reply: &Reply, wanted: &Wanted<'_>) -> Result<Self> {
         let mut json = serde_json::Deserializer::from_reader(reply.text()?);
-        Self::read(&mut json, &Wanted { records: Some(records), paths, each })
-            .and_then(|scan| json.end().map(|()| scan))
-            .map_err(|cause| reply.not_json(&cause))
+        Self::read(&mut json, wanted).and_then(|scan| json.end().map(|()| scan)).map_err(|cause| reply.not_json(&cause))
     }
 
     fn read<'de, D: de::Deserializer<'de>>(json: D, wanted: &Wanted<'_>) -> Result<Self, D::Error> {
@@ -83,6 +95,13 @@ struct Wanted<'a> {
     records: Option<&'a str>,
     paths: &'a [&'a str],
     each: &'a [&'a str],
+    visit: Option<&'a dyn Fn(Scan)>,
+}
+
+impl<'a> Wanted<'a> {
+    fn only(paths: &'a [&'a str]) -> Self {
+        Self { records: None, paths, each: &[], visit: None }
+    }
 }
 
 struct Walk<'a> {
@@ -141,11 +160,15 @@ impl<'de> Visitor<'de> for Walk<'_> {
             return Ok(());
         }
         let (mut count, mut summer) = (0, Checksummer::default());
-        let wanted = Wanted { records: None, paths: self.wanted.each, each: &[] };
+        let wanted = Wanted::only(self.wanted.each);
         while let Some(record) = items.next_element::<Box<RawValue>>()? {
             if !wanted.paths.is_empty() {
                 let mut json = serde_json::Deserializer::from_str(record.get());
-                self.scan.of_each.push(Scan::read(&mut json, &wanted).map_err(de::Error::custom)?);
+                let values = Scan::read(&mut json, &wanted).map_err(de::Error::custom)?;
+                match self.wanted.visit {
+                    Some(visit) => visit(values),
+                    None => self.scan.of_each.push(values),
+                }
             }
             summer.update(record.get().as_bytes());
             count += 1;

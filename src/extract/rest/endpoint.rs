@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use super::{
     paging::{Page, Paging},
     reply::Expected,
+    since,
     template::{Template, Values},
 };
 use crate::{
@@ -76,6 +77,18 @@ impl Endpoint {
         self.templates().iter().any(|template| template.depends_on_batch())
     }
 
+    pub fn holds_watermark(&self) -> bool {
+        self.templates().into_iter().any(Template::holds_watermark)
+    }
+
+    /// Leaving out more than the bound itself could change which records the API gives.
+    pub fn can_omit_watermark(&self) -> bool {
+        let mut pairs = self.params.iter().chain(&self.headers).flat_map(|(_, values)| values);
+        !self.url.holds_watermark()
+            && pairs.all(|value| value.is_watermark() || !value.holds_watermark())
+            && self.body.as_ref().is_none_or(Body::can_omit_watermark)
+    }
+
     pub fn parent_paths(&self) -> Vec<&str> {
         self.templates().into_iter().flat_map(Template::parent_paths).collect()
     }
@@ -95,7 +108,9 @@ impl Endpoint {
             url.parse().map_err(|why| Error::config(format!("`url` is not usable: {why}")))?;
         for (name, value) in self.params.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value)))
         {
-            url.query_pairs_mut().append_pair(name, &value.fill(values, str::to_owned)?);
+            if !value.is_left_out(values) {
+                url.query_pairs_mut().append_pair(name, &value.fill(values, str::to_owned)?);
+            }
         }
         let mut call = match &self.body {
             None => Call::new(self.method.clone(), url),
@@ -104,7 +119,7 @@ impl Endpoint {
             }
             Some(Body::Map(fields)) if self.is_form => {
                 let mut form = url::form_urlencoded::Serializer::new(String::new());
-                for (name, value) in fields {
+                for (name, value) in fields.iter().filter(|(_, value)| !value.is_left_out(values)) {
                     let value = value.fill(values)?;
                     form.append_pair(name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
                 }
@@ -114,8 +129,11 @@ impl Endpoint {
         };
         call.method = self.method.clone();
         for (name, parts) in &self.headers {
-            let parts = parts.iter().map(|part| part.fill(values, str::to_owned)).collect::<Result<Vec<_>>>()?;
-            call = call.header(name, &parts.join(", "));
+            let parts = parts.iter().filter(|part| !part.is_left_out(values));
+            let parts = parts.map(|part| part.fill(values, str::to_owned)).collect::<Result<Vec<_>>>()?;
+            if !parts.is_empty() {
+                call = call.header(name, &parts.join(", "));
+            }
         }
         Ok(call)
     }
@@ -168,6 +186,25 @@ impl Body {
         }
     }
 
+    fn can_omit_watermark(&self) -> bool {
+        if let Self::Map(entries) = self {
+            let is_bound = |value: &Self| matches!(value, Self::Text(text) if text.is_watermark());
+            return entries.iter().all(|(_, value)| is_bound(value) || value.can_omit_watermark());
+        }
+        let mut templates = Vec::new();
+        self.collect(&mut templates);
+        !templates.into_iter().any(Template::holds_watermark)
+    }
+
+    /// A mapping goes with its last entry, since `{"updated": {}}` is a condition too.
+    fn is_left_out(&self, values: &Values<'_>) -> bool {
+        match self {
+            Self::Text(template) => template.is_left_out(values),
+            Self::Map(entries) => !entries.is_empty() && entries.iter().all(|(_, value)| value.is_left_out(values)),
+            Self::Literal(_) | Self::List(_) => false,
+        }
+    }
+
     fn fill(&self, values: &Values<'_>) -> Result<Json> {
         match self {
             Self::Literal(value) => Ok(value.clone()),
@@ -175,10 +212,15 @@ impl Body {
                 let text = template.fill(values, str::to_owned)?;
                 let is_epoch =
                     ["{start_epoch", "{end_epoch"].iter().any(|name| template.as_written().starts_with(name));
-                Ok(text.parse::<i64>().ok().filter(|_| is_epoch).map_or(text.into(), Json::from))
+                Ok(since::number(&text)
+                    .filter(|_| is_epoch || template.is_watermark())
+                    .map_or(text.into(), Json::Number))
             }
             Self::List(items) => items.iter().map(|item| item.fill(values)).collect(),
-            Self::Map(entries) => entries.iter().map(|(key, value)| Ok((key.clone(), value.fill(values)?))).collect(),
+            Self::Map(entries) => {
+                let sent = entries.iter().filter(|(_, value)| !value.is_left_out(values));
+                sent.map(|(key, value)| Ok((key.clone(), value.fill(values)?))).collect()
+            }
         }
     }
 }

@@ -4,6 +4,7 @@ mod auth;
 mod endpoint;
 mod paging;
 mod reply;
+mod since;
 mod template;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,12 +12,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::{auth::AuthSettings, endpoint::Endpoint, template::Values};
 use super::{
     Request, Source,
-    api::{Connection, Lookback, Pages},
+    api::{Connection, Lookback, Marks, Pages},
+    watermark::{Tracker, Watermark},
 };
 use crate::{
     config::Fields,
-    domain::{Error, Result, manifest::IngestFile},
-    http::api::Api,
+    domain::{
+        Error, Mark, Result,
+        manifest::{IngestFile, Reading},
+    },
+    http::api::{Api, Reply},
     lake::Attempt,
 };
 
@@ -27,6 +32,8 @@ struct Rest {
     endpoint: Endpoint,
     /// Called for each record of `endpoint`. Its records are then the pipeline's rows.
     child: Option<Endpoint>,
+    /// It follows the records of the endpoint that holds its placeholder.
+    watermark: Option<Watermark>,
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
@@ -41,7 +48,8 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
             "put a value such as {parent.id} in its `url`, `params` or `body`",
         );
     }
-    let rest = Rest { connection, lookback, auth, endpoint: endpoint?, child };
+    let watermark = since::read(fields, endpoint.as_ref(), child.as_ref());
+    let rest = Rest { connection, lookback, auth, endpoint: endpoint?, child, watermark };
     if fields.has("lookback") && !rest.depends_on_batch() {
         fields.report("lookback", "has no effect", "put a placeholder such as {window_start} in the request");
     }
@@ -65,13 +73,44 @@ impl Source for Rest {
     }
 
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-        let values = Values { request, lookback: self.lookback, parent: BTreeMap::new() };
+        self.read_pages(request, None, &mut |_, _, _| Ok(()), into)
+    }
+
+    fn watermark(&self) -> Option<&Watermark> {
+        self.watermark.as_ref()
+    }
+
+    fn fetch_since(&self, request: &Request<'_>, tracker: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        let Some(watermark) = &self.watermark else { return self.fetch(request, into) };
+        let (bound, mut marks) = (tracker.lower_bound(), Marks::new(watermark, tracker));
+        let mut follow = |endpoint: &Endpoint, reply: &Reply, reading: &Reading| match endpoint.holds_watermark() {
+            true => marks.follow(reply, reading),
+            false => Ok(()),
+        };
+        let files = self.read_pages(request, bound, &mut follow, into)?;
+        marks.finish().map(|()| files)
+    }
+}
+
+impl Rest {
+    /// Shows every reply to `look`, and keeps those that hold the pipeline's rows.
+    fn read_pages(
+        &self,
+        request: &Request<'_>,
+        bound: Option<Mark>,
+        look: &mut dyn FnMut(&Endpoint, &Reply, &Reading) -> Result<()>,
+        into: &Attempt<'_>,
+    ) -> Result<Vec<IngestFile>> {
+        let values = Values { request, lookback: self.lookback, bound, parent: BTreeMap::new() };
         let first = self.endpoint.call(&values)?;
         let server = self.connection.server("the API", first.url.as_str(), None)?;
         let mut api = Api::new(server.clone(), self.auth.build(&server, &first.url)?)?.judged_by(paging::judge);
         let mut pages = Pages::new(into);
         let Some(child) = &self.child else {
-            self.endpoint.read_all(&mut api, &values, &[], &mut |reply, reading, _| pages.keep(reply, reading))?;
+            self.endpoint.read_all(&mut api, &values, &[], &mut |reply, reading, _| {
+                look(&self.endpoint, reply, &reading)?;
+                pages.keep(reply, reading)
+            })?;
             return Ok(pages.files);
         };
 
@@ -81,6 +120,7 @@ impl Source for Rest {
             if reading.rows != Some(scan.of_each.len() as u64) {
                 return Err(Error::config(format!("{}: a `child` needs its parents as a JSON list", reply.origin())));
             }
+            look(&self.endpoint, reply, &reading)?;
             for record in &scan.of_each {
                 let value = |path: &&str| {
                     let missing =
@@ -93,12 +133,13 @@ impl Source for Rest {
         })?;
         let mut seen = BTreeSet::new();
         for parent in parents.into_iter().filter(|parent| seen.insert(parent.clone())) {
-            let values = Values { request, lookback: self.lookback, parent };
+            let values = Values { request, lookback: self.lookback, bound, parent };
             if child.call(&values)?.url.origin() != first.url.origin() {
                 return Err(Error::config("the `child` is on another host")
                     .with_remedy("credentials go only to the host of `url`"));
             }
             child.read_all(&mut api, &values, &[], &mut |reply, mut reading, _| {
+                look(child, reply, &reading)?;
                 reading.add = values.parent.clone();
                 pages.keep(reply, reading)
             })?;

@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use super::since;
 use crate::{
     config::{FromNode, Lazy, Node},
-    domain::{Error, Result, Secret, wording},
+    domain::{Error, Mark, Result, Secret, wording},
     extract::{Request, api::Lookback},
 };
 
@@ -28,6 +29,8 @@ pub struct Template(Lazy<String>);
 pub struct Values<'a> {
     pub request: &'a Request<'a>,
     pub lookback: Lookback,
+    /// Where the watermark stands, unless this batch reads everything.
+    pub bound: Option<Mark>,
     /// By placeholder: `parent.id`.
     pub parent: BTreeMap<String, String>,
 }
@@ -38,6 +41,8 @@ impl Values<'_> {
             return Ok(value.clone());
         } else if name == "batch_id" {
             return Ok(self.request.batch.to_string());
+        } else if let Some(bound) = self.bound.filter(|_| since::PLACEHOLDERS.contains(&name)) {
+            return since::value(name, bound, &self.request.timezone);
         }
         let span = self.lookback.span(self.request)?;
         Ok(match name {
@@ -62,6 +67,21 @@ impl Template {
 
     pub fn depends_on_batch(&self) -> bool {
         placeholders(self.as_written()).any(|(_, name)| OF_BATCH.contains(&name))
+    }
+
+    pub fn holds_watermark(&self) -> bool {
+        placeholders(self.as_written()).any(|(_, name)| since::PLACEHOLDERS.contains(&name))
+    }
+
+    /// The text is a watermark's placeholder and nothing more.
+    pub fn is_watermark(&self) -> bool {
+        self.holds_watermark()
+            && placeholders(self.as_written()).all(|(range, _)| range.len() == self.as_written().len())
+    }
+
+    /// It stands for a bound that this batch does not have.
+    pub fn is_left_out(&self, values: &Values<'_>) -> bool {
+        values.bound.is_none() && self.is_watermark()
     }
 
     pub fn parent_paths(&self) -> impl Iterator<Item = &str> {
@@ -106,10 +126,11 @@ fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
 impl FromNode for Template {
     fn from_node(node: &Node, key: &str) -> Result<Self> {
         let template = Self(Lazy::from_node(node, key)?);
-        let is_known = |name: &str| OF_BATCH.contains(&name) || name.starts_with(PARENT);
+        let known = || OF_BATCH.into_iter().chain(since::PLACEHOLDERS);
+        let is_known = |name: &str| known().any(|known| known == name) || name.starts_with(PARENT);
         if let Some((_, unknown)) = placeholders(template.as_written()).find(|(_, name)| !is_known(name)) {
             let remedy =
-                format!("{} To send the braces, put a space inside them", wording::suggestion(unknown, OF_BATCH));
+                format!("{} To send the braces, put a space inside them", wording::suggestion(unknown, known()));
             return Err(node.place.error(format!("there is no placeholder {{{unknown}}}")).with_remedy(remedy));
         }
         Ok(template)

@@ -4,6 +4,7 @@ mod bulk;
 mod org;
 mod rest;
 mod sign_in;
+mod since;
 mod soql;
 
 use std::time::Duration;
@@ -11,15 +12,16 @@ use std::time::Duration;
 use self::{
     org::{Org, Version},
     sign_in::SignIn,
-    soql::Soql,
+    soql::{Query, Soql},
 };
 use super::{
     Request, Source,
-    api::{Connection, Lookback, Pages, Span},
+    api::{Connection, Lookback, Marks, Pages, Span},
+    watermark::{Tracker, Watermark},
 };
 use crate::{
     config::{Fields, Period, choice},
-    domain::{Result, manifest::IngestFile},
+    domain::{Mark, Result, manifest::IngestFile},
     lake::Attempt,
 };
 
@@ -30,6 +32,7 @@ struct Salesforce {
     sign_in: SignIn,
     version: Version,
     soql: Soql,
+    watermark: Option<Watermark>,
     lookback: Lookback,
     is_bulk: bool,
     include_deleted: bool,
@@ -52,6 +55,7 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
         is_bulk: api == Some(true),
         include_deleted: fields.optional("include_deleted").unwrap_or(false),
         job_timeout: fields.optional("job_timeout").map_or(DEFAULT_JOB_TIMEOUT, |Period(time)| time.unsigned_abs()),
+        watermark: since::read(fields, soql.as_ref()),
         soql: soql?,
         sign_in: sign_in?,
     }))
@@ -74,18 +78,44 @@ impl Source for Salesforce {
     }
 
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        self.read_pages(request, None, None, into)
+    }
+
+    fn watermark(&self) -> Option<&Watermark> {
+        self.watermark.as_ref()
+    }
+
+    fn fetch_since(&self, request: &Request<'_>, tracker: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        let bound = tracker.lower_bound();
+        self.read_pages(request, bound, self.watermark.as_ref().map(|watermark| Marks::new(watermark, tracker)), into)
+    }
+}
+
+impl Salesforce {
+    fn read_pages(
+        &self,
+        request: &Request<'_>,
+        bound: Option<Mark>,
+        mut marks: Option<Marks<'_>>,
+        into: &Attempt<'_>,
+    ) -> Result<Vec<IngestFile>> {
         let span = self.span(request)?;
         // Salesforce limits calls by the day, so there is no rate to keep to.
         let server = self.connection.server("Salesforce", "", None)?;
         let auth = self.sign_in.tokens(&server, request.project_root)?;
         let mut org = Org::open(server, auth, self.version)?;
-        let query = self.soql.text(&mut org, span.as_ref(), self.is_bulk)?;
-        let (operation, mut pages) = (if self.include_deleted { "queryAll" } else { "query" }, Pages::new(into));
+        let column = self.watermark.as_ref().map(|watermark| watermark.column.as_str());
+        let Query { text: query, watermark } = self.soql.query(&mut org, span.as_ref(), column, bound, self.is_bulk)?;
+        if let Some((marks, spelling)) = marks.as_mut().zip(watermark) {
+            marks.column = spelling;
+        }
+        let (operation, mut pages) =
+            (if self.include_deleted { "queryAll" } else { "query" }, Pages::following(into, marks));
         if self.is_bulk {
             bulk::read(&mut org, operation, &query, self.job_timeout, &mut pages)?;
         } else {
             rest::read(&mut org, operation, &query, &mut pages)?;
         }
-        Ok(pages.files)
+        pages.finish()
     }
 }

@@ -4,10 +4,10 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::org::Org;
+use super::{org::Org, since};
 use crate::{
     config::{Fields, FromNode, Node},
-    domain::{Error, Result, wording},
+    domain::{Error, Mark, Result, wording},
     extract::api::Span,
     http::api::Call,
 };
@@ -16,11 +16,19 @@ const START: &str = "{window_start}";
 const END: &str = "{window_end}";
 /// Their type is known without asking.
 const AUDIT_TIMES: [&str; 3] = ["SystemModstamp", "LastModifiedDate", "CreatedDate"];
+const TIMES: [&str; 2] = ["date", "datetime"];
+const ORDERED: [&str; 7] = ["date", "datetime", "int", "long", "double", "currency", "percent"];
 const NOT_IN_BULK: [&str; 3] = ["address", "location", "base64"];
 
 pub enum Soql {
     Written(String),
     Object(Selection),
+}
+
+pub struct Query {
+    pub text: String,
+    /// The watermark's field as replies will spell it, where that is known.
+    pub watermark: Option<String>,
 }
 
 pub struct Selection {
@@ -64,21 +72,40 @@ impl Soql {
         }
     }
 
-    pub fn text(&self, org: &mut Org, span: Option<&Span>, is_bulk: bool) -> Result<String> {
-        match (self, span) {
-            (Self::Written(query), None) => Ok(query.clone()),
-            (Self::Written(query), Some(span)) => {
-                Ok(query.replace(START, &span.start.to_string()).replace(END, &span.end.to_string()))
-            }
-            (Self::Object(selection), _) => selection.text(org, span, is_bulk),
+    pub fn query(
+        &self,
+        org: &mut Org,
+        span: Option<&Span>,
+        watermark: Option<&str>,
+        bound: Option<Mark>,
+        is_bulk: bool,
+    ) -> Result<Query> {
+        let mut text = match self {
+            Self::Written(query) => query.clone(),
+            Self::Object(selection) => return selection.query(org, span, watermark, bound, is_bulk),
+        };
+        if let Some(span) = span {
+            text = text.replace(START, &span.start.to_string()).replace(END, &span.end.to_string());
         }
+        if let Some(bound) = bound {
+            text = text.replace(since::PLACEHOLDER, &since::literal(bound));
+        }
+        Ok(Query { text, watermark: None })
     }
 }
 
 impl Selection {
-    fn text(&self, org: &mut Org, span: Option<&Span>, is_bulk: bool) -> Result<String> {
+    fn query(
+        &self,
+        org: &mut Org,
+        span: Option<&Span>,
+        watermark: Option<&str>,
+        bound: Option<Mark>,
+        is_bulk: bool,
+    ) -> Result<Query> {
         let Name(object) = &self.object;
-        let untyped = self.window_field.as_ref().filter(|Name(field)| !AUDIT_TIMES.contains(&field.as_str()));
+        let compared = self.window_field.as_ref().map(|Name(field)| field.as_str()).or(watermark);
+        let untyped = compared.filter(|field| !AUDIT_TIMES.contains(field));
         let described = if self.fields.is_empty() || untyped.is_some() { describe(org, object)? } else { Vec::new() };
 
         let mut names: Vec<&str> = self.fields.iter().map(|Name(name)| name.as_str()).collect();
@@ -93,15 +120,36 @@ impl Selection {
         }
         let mut conditions: Vec<String> = self.condition.iter().map(|condition| format!("({condition})")).collect();
         if let (Some(Name(field)), Some(span)) = (&self.window_field, span) {
-            let is_date = untyped.is_some() && is_date(field, &described)?;
+            let is_date = untyped.is_some() && find("window_field", field, &TIMES, &described)?.r#type == "date";
             let [start, end] = [span.start, span.end].map(|edge| match is_date {
                 true => span.timezone.to_datetime(edge).date().to_string(),
                 false => edge.to_string(),
             });
             conditions.push(format!("{field} >= {start} AND {field} < {end}"));
         }
+        let watermark = match watermark {
+            Some(field) if untyped.is_none() => Some((field, "datetime")),
+            Some(field) => {
+                Some(find("watermark", field, &ORDERED, &described).map(|found| (&*found.name, &*found.r#type))?)
+            }
+            None => None,
+        };
+        if let Some((field, kind)) = watermark {
+            if !names.iter().any(|name| name.eq_ignore_ascii_case(field)) {
+                names.push(field);
+            }
+            if let Some(bound) = bound {
+                let since = format!("{field} >= {}", since::literal(since::as_kind(bound, field, kind)?));
+                conditions.push(if AUDIT_TIMES.contains(&field) {
+                    since
+                } else {
+                    format!("({since} OR {field} = null)")
+                });
+            }
+        }
         let filter = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };
-        Ok(format!("SELECT {} FROM {object}{filter}", names.join(",")))
+        let text = format!("SELECT {} FROM {object}{filter}", names.join(","));
+        Ok(Query { text, watermark: watermark.map(|(field, _)| field.to_owned()) })
     }
 }
 
@@ -120,13 +168,13 @@ fn describe(org: &mut Org, object: &str) -> Result<Vec<Field>> {
     Ok(org.api.send_checked(&call, |reply| reply.json::<Description>())?.1.fields)
 }
 
-fn is_date(window_field: &str, described: &[Field]) -> Result<bool> {
-    let dated = || described.iter().filter(|field| matches!(field.r#type.as_str(), "date" | "datetime"));
-    let field = dated().find(|field| field.name.eq_ignore_ascii_case(window_field)).ok_or_else(|| {
-        Error::config(format!("`window_field`: the object has no date or time field {window_field}"))
-            .with_remedy(wording::suggestion(window_field, dated().map(|field| field.name.as_str())))
-    })?;
-    Ok(field.r#type == "date")
+/// The field that `setting` names, which must have one of `types`.
+fn find<'a>(setting: &str, name: &str, types: &[&str], described: &'a [Field]) -> Result<&'a Field> {
+    let fitting = || described.iter().filter(|field| types.contains(&field.r#type.as_str()));
+    fitting().find(|field| field.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        Error::config(format!("`{setting}`: the object has no field {name} of type {}", types.join(" or ")))
+            .with_remedy(wording::suggestion(name, fitting().map(|field| field.name.as_str())))
+    })
 }
 
 /// An object, a field or a path to a parent's field. SOQL cannot quote one.

@@ -28,6 +28,8 @@ pub struct Watermark {
 pub enum Overlap {
     Seconds(u64),
     Ids(u64),
+    /// A second for times, and nothing for numbers.
+    Least,
 }
 
 impl Watermark {
@@ -41,6 +43,18 @@ impl Watermark {
             let (start, overlap) = (fields.optional("start"), fields.optional("overlap"));
             Some(Self { column: fields.required("column")?, start, overlap, place })
         })
+    }
+
+    /// For a server that may leave out the rows at the bound itself.
+    #[must_use]
+    pub fn allowing_exclusive_bound(self) -> Self {
+        Self { overlap: self.overlap.or(Some(Overlap::Least)), ..self }
+    }
+
+    /// For records that all lack the column, so that the watermark could never move.
+    pub fn absent(&self) -> Error {
+        let error = self.place.error(format!("no record has the watermark's field `{}`", self.column));
+        error.with_remedy("spell it as the source does, in the same case and with dots for a nested field")
     }
 
     /// A batch that replaces its own rows must read them all again, so it starts where it first did.
@@ -72,7 +86,8 @@ impl Watermark {
 
     fn behind(&self, mark: Mark) -> Result<Mark> {
         match (self.overlap, mark.is_time()) {
-            (None, _) => Ok(mark),
+            (None, _) | (Some(Overlap::Least), false) => Ok(mark),
+            (Some(Overlap::Least), true) => Ok(mark.back(1)),
             (Some(Overlap::Seconds(amount)), true) | (Some(Overlap::Ids(amount)), false) => Ok(mark.back(amount)),
             (_, true) => Err(self.misfit("times", "give it a unit, as in 10m")),
             (_, false) => Err(self.misfit("numbers", "give it in the column's own unit, as in 600")),

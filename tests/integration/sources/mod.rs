@@ -7,6 +7,9 @@ mod gmail;
 mod google;
 mod google_sheets;
 mod medallia;
+#[cfg(feature = "mongodb")]
+mod mongodb;
 mod rest;
 mod salesforce;
 mod sprout;
+mod watermarks;

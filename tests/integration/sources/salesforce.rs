@@ -4,7 +4,10 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use rsa::{RsaPrivateKey, pkcs8::DecodePrivateKey, traits::PublicKeyParts};
 use serde_json::{Value, json};
 
-use super::conformance::{self, SECRET, Vendor, World, run_cases, with};
+use super::{
+    conformance::{self, SECRET, Vendor, World, run_cases, with},
+    watermarks::run_twice,
+};
 use crate::harness::{Project, Request, Response, Server, private_key};
 
 fn source(url: &str, secret: &str) -> Value {
@@ -180,4 +183,35 @@ fn failures_load_nothing_and_leave_no_job() {
     };
     assert_eq!([&failed, &slow, &cut].map(clean_up), [vec!["DELETE"], vec!["PATCH", "DELETE"], vec!["DELETE"]]);
     assert_eq!(spent.requests().iter().filter(|request| request.path.ends_with("/query")).count(), 1);
+}
+
+#[test]
+fn a_watermark_is_written_as_its_field_needs() {
+    let record = json!({"Id": "1", "SystemModstamp": "2026-01-15T09:00:05.000+0000", "Due__c": "2026-01-10"});
+    let page = Response::json(200, json!({"totalSize": 1, "done": true, "records": [record]}));
+    let [time, date, written] = [(); 3].map(|()| org_with("/query", page.clone()));
+    let csv = "\"Id\",\"SystemModstamp\"\n\"1\",\"2026-01-15T09:00:07.000Z\"\n";
+    let bulk = org_with("/results", Response::new(200, "text/csv", csv));
+    let of = |server: &Server, more| with(with(source(&server.url, SECRET), json!({"fields": ["Id"]})), more);
+    let own = json!({"object": null, "fields": null, "query": "SELECT FIELDS(STANDARD) FROM Case WHERE SystemModstamp > {watermark}",
+                     "watermark": {"column": "SystemModstamp", "start": "2020-01-01T00:00:00Z"}});
+    let project = run_twice(&[
+        of(&time, json!({"watermark": "SystemModstamp"})),
+        of(&date, json!({"watermark": "due__c"})),
+        of(&written, own),
+        of(&bulk, json!({"watermark": {"column": "SystemModstamp", "overlap": "5s"}, "api": "bulk"})),
+    ]);
+    let asked = |server: &Server| -> Vec<String> {
+        let query = |request: &Request| Some(request.param("q").or(request.json()["query"].as_str())?.to_owned());
+        server.requests().iter().filter_map(query).collect()
+    };
+    let all = "SELECT Id,SystemModstamp FROM Case";
+    assert_eq!(asked(&time), [all, &format!("{all} WHERE SystemModstamp >= 2026-01-15T09:00:05Z")]);
+    assert_eq!(asked(&bulk), [all, &format!("{all} WHERE SystemModstamp >= 2026-01-15T09:00:02Z")]);
+    assert_eq!(asked(&date)[1], "SELECT Id,Due__c FROM Case WHERE (Due__c >= 2026-01-10 OR Due__c = null)");
+    let bounds: Vec<_> = asked(&written).iter().map(|query| query.split_once("> ").unwrap().1.to_owned()).collect();
+    assert_eq!(bounds, ["2020-01-01T00:00:00Z", "2026-01-15T09:00:04Z"]);
+
+    project.pipeline(json!({"source": of(&time, json!({"watermark": "CreatedDate", "window_field": "CreatedDate"}))}));
+    project.medalist(&["validate"]).exits(2).says(&["does not go with `window_field`"]);
 }
