@@ -23,13 +23,16 @@ fn variant(value: &Value) -> Result<Value> {
     }
 }
 
-/// The value, which must hold an `array` or an `object`. DuckDB would take anything else for an empty one.
+/// The value as an `array` or an `object`, as TO_ARRAY or TO_OBJECT gives it. DuckDB would take anything else for an
+/// empty one.
 pub fn holding(value: &Value, kind: &str) -> Result<Value> {
     let kind = kind.to_uppercase();
-    let template = format!(
-        "(CASE WHEN json_type($1) = '{kind}' THEN $1 \
-         WHEN json_type($1) <> 'NULL' THEN error('an {kind} is needed, but the VARIANT holds ' || left($1, 100)) END)"
-    );
+    let otherwise = match kind.as_str() {
+        "ARRAY" => "json_array($1)",
+        _ => "error('an OBJECT is needed, but the VARIANT holds ' || left($1, 100))",
+    };
+    let template =
+        format!("(CASE WHEN json_type($1) = '{kind}' THEN $1 WHEN json_type($1) <> 'NULL' THEN {otherwise} END)");
     Ok(Value::filled(&template, &[&value.to(Type::Variant)?], Type::Variant))
 }
 

@@ -6,7 +6,7 @@
 //! A parameter is a Snowflake type, to which its argument is converted, or one of these:
 //!   any      left as it is
 //!   int      a machine integer
-//!   array    a VARIANT that must hold an array, where JSON's null becomes NULL; `object` likewise
+//!   array    a VARIANT as TO_ARRAY gives it; `object` likewise
 //!   number   a NUMBER or a FLOAT
 //!   same     converted to the type in which all such arguments meet
 //!   ordered  like `same`, but no VARIANT
