@@ -83,13 +83,20 @@ fn render_bootstrap(bootstrap: &Bootstrap) -> String {
     for (purpose, sql) in &bootstrap.sql {
         script += &format!("\n{}{}", comment(purpose), statements(sql));
     }
-    let role = &bootstrap.aws_role;
-    for (purpose, policy) in [
-        ("IAM policy for the machines that run medalist:".to_owned(), &bootstrap.worker_policy),
-        (format!("IAM policy for the AWS role {role}:"), &bootstrap.snowflake_policy),
-        (format!("Trust policy of {role}, with the values from DESC INTEGRATION:"), &bootstrap.snowflake_trust_policy),
-    ] {
-        script += &format!("\n{}", comment(&format!("{purpose}\n{policy:#}")));
+    let mut notes = Vec::new();
+    if let Some(policy) = &bootstrap.worker_policy {
+        notes.push(format!("IAM policy for the machines that run medalist:\n{policy:#}"));
+    }
+    if let Some(role) = &bootstrap.snowflake_role {
+        let (name, policy, trust) = (&role.aws_role, &role.snowflake_policy, &role.snowflake_trust_policy);
+        notes.push(format!("IAM policy for the AWS role {name}:\n{policy:#}"));
+        notes.push(format!("Trust policy of {name}, with the values from DESC INTEGRATION:\n{trust:#}"));
+    }
+    if !bootstrap.azure_steps.is_empty() {
+        notes.push(format!("In Azure:\n- {}", bootstrap.azure_steps.join("\n- ")));
+    }
+    for note in notes {
+        script += &format!("\n{}", comment(&note));
     }
     script
 }

@@ -27,7 +27,7 @@ use crate::{
         manifest::{FORMAT_VERSION, IngestFile, IngestManifest},
         position::{Position, Positions, Progress, Reset},
     },
-    lake::{Attempt, PipelineFolder, s3},
+    lake::{Attempt, PipelineFolder, azure, s3},
 };
 
 /// Somewhere that a pipeline's data comes from.
@@ -87,6 +87,7 @@ pub struct Request<'a> {
     pub is_sample: bool,
     pub project_root: &'a Path,
     pub s3: &'a s3::Settings,
+    pub azure: &'a azure::Settings,
 }
 
 type ReadSource = fn(&mut Fields<'_>) -> Option<Box<dyn Source>>;

@@ -1,11 +1,11 @@
-//! What every lake must do. Each check runs on a folder and on S3, with and without a key prefix.
+//! What every lake must do. Each check runs on a folder, and on S3 and Azure with and without a key prefix.
 
 use std::{
     io::{Read, Write},
     thread,
 };
 
-use super::{Lake, LocalLake, s3};
+use super::{Lake, LocalLake, azure, s3};
 use crate::domain::Error;
 
 macro_rules! on_every_lake {
@@ -25,6 +25,14 @@ macro_rules! on_every_lake {
                 let (client, bucket) = s3::tests::new_bucket("");
                 for prefix in ["", "a prefix/b"] {
                     super::$check(&s3::S3Lake::new(client.clone(), s3::Url::new(&bucket, prefix)));
+                }
+            }
+
+            #[test]
+            #[ignore = "needs Azurite: run tests/run"]
+            fn azure() {
+                for prefix in ["", "a prefix/b"] {
+                    super::$check(&azure::tests::new_lake(prefix));
                 }
             }
         }
@@ -69,7 +77,8 @@ fn any_size_comes_back_unchanged(lake: &dyn Lake) {
 }
 
 fn odd_keys_stay_apart(lake: &dyn Lake) {
-    let keys = ["2026-01-15T09:15+01/a b", "2026-01-15T09:15+01/a+b", "a%20b", "a?b#c&d='e'", "名前/Zoë"];
+    let keys =
+        ["2026-01-15T09:15+01/a b", "2026-01-15T09:15+01/a+b", "a%20b", "a?b#c&d='e'", "名前/Zoë", "[*]~{|}<\">"];
     keys.iter().for_each(|key| write(lake, key, key.as_bytes()));
     keys.iter().for_each(|key| assert_eq!(read(lake, key).unwrap(), key.as_bytes()));
 }

@@ -1,10 +1,12 @@
 //! The buckets where batches rest between steps.
 
 mod attempt;
+pub mod azure;
 #[cfg(test)]
 mod conformance;
 mod layout;
 mod local;
+mod remote;
 pub mod s3;
 
 use std::{

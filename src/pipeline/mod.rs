@@ -219,6 +219,7 @@ impl<'a> Job<'a> {
             is_sample: self.request.sample,
             project_root: &self.project.root,
             s3: &self.project.environment.s3,
+            azure: &self.project.environment.azure,
         })
     }
 

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     config::{Fields, Lazy, Node, Place, Problems, Value},
     domain::{Error, Result, Slug},
-    lake::{Lake, LocalLake, s3},
+    lake::{Lake, LocalLake, azure, s3},
     warehouse::{
         Warehouse,
         duckdb::Embedded,
@@ -26,6 +26,7 @@ pub struct Environment {
     pub ingest: LakeSetting,
     pub stage: LakeSetting,
     pub s3: s3::Settings,
+    pub azure: azure::Settings,
     /// Without it, the warehouse is the embedded one.
     pub snowflake: Option<snowflake::Settings>,
 }
@@ -40,6 +41,7 @@ pub enum Location {
     /// Relative to the project.
     Folder(PathBuf),
     S3(s3::Url),
+    Azure(azure::Url),
 }
 
 impl FromStr for Location {
@@ -48,9 +50,10 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once("://") {
             Some(("s3", _)) => text.parse().map(Self::S3).map_err(|why| why.to_string()),
+            Some(("az" | "azure", _)) => text.parse().map(Self::Azure).map_err(|why| why.to_string()),
             Some(("file", path)) => Ok(Self::Folder(path.into())),
             None if !text.is_empty() => Ok(Self::Folder(text.into())),
-            _ => Err("give a folder or an s3:// URL".to_owned()),
+            _ => Err("give a folder, or an s3://, azure:// or az:// URL".to_owned()),
         }
     }
 }
@@ -67,6 +70,7 @@ impl LakeSetting {
     pub fn url(&self, key: &str) -> String {
         let root = match (self.location(), self) {
             (Ok(Location::S3(url)), _) => url.to_string(),
+            (Ok(Location::Azure(url)), _) => url.to_string(),
             (Ok(Location::Folder(folder)), _) => folder.display().to_string(),
             (Err(_), Self::Given(location)) => location.as_written().to_owned(),
             (Err(_), Self::Default(folder)) => folder.display().to_string(),
@@ -103,6 +107,7 @@ impl Environment {
             stage: lake("stage"),
             database_suffix: fields.optional::<String>("database_suffix").unwrap_or_default().to_uppercase(),
             s3: fields.section("s3", s3::Settings::read).unwrap_or_default(),
+            azure: fields.section("azure", azure::Settings::read).unwrap_or_default(),
             snowflake: fields.section("snowflake", snowflake::Settings::read),
             place: node.place.clone(),
             name,
@@ -118,7 +123,7 @@ impl Environment {
 
     /// `local` is what runs when nobody names an environment, so it must not be able to reach a real one.
     fn keep_on_this_machine(&self, fields: &Fields<'_>) {
-        let remote = |lake: &LakeSetting| matches!(lake.location(), Ok(Location::S3(_)));
+        let remote = |lake: &LakeSetting| matches!(lake.location(), Ok(Location::S3(_) | Location::Azure(_)));
         for (key, leaves) in
             [("ingest", remote(&self.ingest)), ("stage", remote(&self.stage)), ("snowflake", self.snowflake.is_some())]
         {
@@ -136,20 +141,21 @@ impl Environment {
     pub fn open_stage(&self, root: &Path) -> Result<Box<dyn Lake>> {
         let location = self.stage.location()?;
         if self.snowflake.is_some() && matches!(location, Location::Folder(_)) {
-            return Err(self.stage_is_not_in_s3());
+            return Err(self.stage_is_local());
         }
         self.open_lake(location, root)
     }
 
-    pub fn stage_is_not_in_s3(&self) -> Error {
+    pub fn stage_is_local(&self) -> Error {
         let error = self.place.error("Snowflake cannot read a stage on this machine");
-        error.with_remedy(format!("set `stage:` of `{}` to an s3:// URL", self.name))
+        error.with_remedy(format!("set `stage:` of `{}` to an s3:// or azure:// URL", self.name))
     }
 
     fn open_lake(&self, location: Location, root: &Path) -> Result<Box<dyn Lake>> {
         Ok(match location {
             Location::Folder(folder) => Box::new(LocalLake::new(root.join(folder))),
             Location::S3(url) => Box::new(s3::S3Lake::new(s3::Client::new(&self.s3)?, url)),
+            Location::Azure(url) => Box::new(azure::AzureLake::new(&self.azure, url)?),
         })
     }
 

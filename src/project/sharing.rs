@@ -70,6 +70,7 @@ fn account(environment: &Environment) -> Option<String> {
 fn folders(root: &Path, environment: &Environment, clients: &[Client]) -> Vec<PathBuf> {
     let lake_root = |lake: &LakeSetting| match lake.location() {
         Ok(Location::Folder(folder)) => normalised(&std::path::absolute(root.join(&folder)).unwrap_or(folder)),
+        Ok(Location::Azure(url)) => environment.azure.locate(&url).unwrap_or(url).to_string().into(),
         _ => PathBuf::from(lake.url("")),
     };
     let roots = [lake_root(&environment.ingest), lake_root(&environment.stage)];

@@ -117,6 +117,9 @@ fn all_generated_sql_parses_as_snowflake() {
     statements.extend(planned(&plan["plan"], false));
     let mut files = one_of_each_shape(statements);
     files.push(project.medalist(&["plan", "--bootstrap"]).succeeds().stdout);
+    let mut on_azure = project.command(&["plan", "--bootstrap"]);
+    on_azure.env("MEDALIST_STAGE_URL", "azure://acme.blob.core.windows.net/stage");
+    files.push(Output::of(on_azure.output().unwrap()).succeeds().stdout);
     for expected in
         ["COPY INTO", "MERGE INTO", "ADD COLUMN", "DROP COLUMN", "DYNAMIC TABLE", "COMMENT", "GRANT", "CHANGE_HISTORY"]
     {

@@ -1,6 +1,7 @@
 //! The `file` source: a path, a glob or a URL.
 
 mod arrivals;
+mod blobs;
 mod bucket;
 mod disk;
 mod settle;
@@ -17,7 +18,7 @@ use super::{Request, Source};
 use crate::{
     config::{Fields, Lazy, Period},
     domain::{AttemptId, Error, Result, manifest::IngestFile},
-    lake::{Attempt, PipelineFolder, s3},
+    lake::{Attempt, PipelineFolder, azure, s3},
 };
 
 /// `*` stays within one folder and passes over hidden files, such as an editor's or an upload's temporary ones.
@@ -30,17 +31,20 @@ pub struct FileSource {
     pub new_files_only: bool,
     /// How long a file must have been left alone to count as finished.
     settle: Option<Duration>,
+    /// In place of the environment's.
+    azure: Option<azure::Settings>,
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let new_files_only = fields.optional("new_files_only").unwrap_or(false);
     let settle = fields.optional("settle").map(|Period(length)| length.unsigned_abs());
-    Some(Box::new(FileSource { new_files_only, settle, ..FileSource::at(fields.required("path")?) }))
+    let azure = fields.section("azure", azure::Settings::read);
+    Some(Box::new(FileSource { new_files_only, settle, azure, ..FileSource::at(fields.required("path")?) }))
 }
 
 impl FileSource {
     fn at(path: Lazy<PathTemplate>) -> Self {
-        Self { path, new_files_only: false, settle: None }
+        Self { path, new_files_only: false, settle: None, azure: None }
     }
 
     /// Reads a pipeline's `sample:`, which stands in for any batch.
@@ -63,6 +67,9 @@ impl FileSource {
         let path = self.path.get()?.fill(request.batch, request.window.is_some())?;
         Ok(match path.split_once("://") {
             Some(("s3", _)) => Box::new(bucket::Bucket::new(&path, request.s3)?),
+            Some(("az" | "azure", _)) => {
+                Box::new(blobs::Blobs::new(&path, self.azure.as_ref().unwrap_or(request.azure))?)
+            }
             _ => Box::new(disk::Disk { path, root: request.project_root.to_owned() }),
         })
     }

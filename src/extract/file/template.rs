@@ -2,7 +2,10 @@
 
 use std::{ops::Range, str::FromStr};
 
-use crate::domain::{BatchId, Error, Result, Window, wording};
+use crate::{
+    domain::{BatchId, Error, Result, Window, wording},
+    lake::azure,
+};
 
 const BATCH_ID: &str = "batch_id";
 /// Each date placeholder, and where it stands in a batch id such as `2026-01-15T09:15`.
@@ -59,8 +62,9 @@ impl FromStr for PathTemplate {
         match text.split_once("://") {
             None if text.is_empty() => Err("the path is empty".to_owned()),
             None | Some(("s3", _)) => Ok(Self(text.to_owned())),
+            Some(("az" | "azure", _)) => Ok(azure::Url::refuse_token(text).map(|()| Self(text.to_owned()))?),
             Some(("file", path)) => Ok(Self(path.to_owned())),
-            Some(_) => Err("give a path, a glob or an s3:// URL".to_owned()),
+            Some(_) => Err("give a path, a glob or an s3:// or azure:// URL".to_owned()),
         }
     }
 }

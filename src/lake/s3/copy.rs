@@ -10,11 +10,12 @@ use super::{
     client::crc_from_header,
     download::Download,
     multipart::{MOST_PARTS, Multipart},
-    request::{changed, send},
+    request::send,
 };
 use crate::{
     domain::{Checksum, Checksummer, Error, Result},
     http::block_on,
+    lake::remote::changed,
 };
 
 const LARGEST_SINGLE_COPY: u64 = 5_000_000_000;

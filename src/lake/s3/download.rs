@@ -5,14 +5,11 @@ use std::io::{self, Read};
 use aws_sdk_s3::primitives::ByteStream;
 use bytes::{Buf, Bytes};
 
-use super::{
-    Client, Object, Url,
-    client::described,
-    request::{PATIENCE, changed, send},
-};
+use super::{Client, Object, Url, client::described, request::send};
 use crate::{
     domain::{Error, Result},
     http::{block_on, network::causes, retry::Backoff},
+    lake::remote::{PATIENCE, changed},
 };
 
 pub struct Download {

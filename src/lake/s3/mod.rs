@@ -12,20 +12,17 @@ pub mod tests;
 mod upload;
 mod url;
 
-use std::{io::Read, time::Duration};
+use std::io::Read;
 
 use bytes::Bytes;
 
 pub use self::{client::Client, settings::Settings, url::Url};
 use self::{download::Download, upload::S3Upload};
-use super::{Change, Entry, Lake, Upload, as_folder, folder_names};
+use super::{Change, Entry, Lake, Upload, as_folder, folder_names, remote};
 use crate::{
     domain::{Checksum, Error, Result},
     http::block_on,
 };
-
-/// A lost race means that another writer won, so only a broken server uses these up.
-const MOST_LOST_RACES: u32 = 100;
 
 /// An object as a listing saw it.
 #[derive(Clone, Debug)]
@@ -92,15 +89,7 @@ impl Lake for S3Lake {
 
     fn update(&self, key: &str, change: &mut Change<'_>) -> Result<()> {
         let url = self.root.join(key);
-        for _ in 0..MOST_LOST_RACES {
-            let (current, etag) = self.read_whole(&url)?.unzip();
-            let Some(content) = change(current.as_deref())? else { return Ok(()) };
-            if self.replace(&url, &content.into(), etag)? {
-                return Ok(());
-            }
-            std::thread::sleep(Duration::from_millis(fastrand::u64(..50)));
-        }
-        Err(Error::transient(format!("cannot write {url}: other writers keep changing it")))
+        remote::update(&url, change, || self.read_whole(&url), |content, etag| self.replace(&url, content, etag))
     }
 
     fn delete(&self, key: &str) -> Result<()> {

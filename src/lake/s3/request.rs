@@ -1,7 +1,5 @@
 //! Sending one request to S3 under a time limit and the retry policy, and saying what its failure means.
 
-use std::time::Duration;
-
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
 use super::Url;
@@ -11,12 +9,9 @@ use crate::{
         network::{causes, is_passing, unanswered},
         retry::Backoff,
     },
+    lake::remote::{changed, time_limit},
 };
 
-/// How long S3 may stay silent when it has little to do.
-pub const PATIENCE: Duration = Duration::from_secs(30);
-const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
-const LONGEST_REQUEST: Duration = Duration::from_mins(30);
 const CREDENTIALS_REMEDY: &str =
     "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `s3.profile` and `s3.role_arn` in config/environments.yml";
 
@@ -51,22 +46,16 @@ impl From<Failure> for Error {
     }
 }
 
-pub fn changed(url: &Url) -> Error {
-    Error::transient(format!("{url} was replaced or deleted while it was being read"))
-        .with_remedy("run the same command again once its writer has finished")
-}
-
 /// Sends what `request` builds until it stops failing with a passing fault. `bytes` is how much it moves.
 pub async fn send<T, E, F>(verb: &str, url: &Url, bytes: u64, request: impl Fn() -> F) -> Result<T, Failure>
 where
     F: Future<Output = Result<T, SdkError<E>>>,
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
-    let limit = (PATIENCE + Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND)).min(LONGEST_REQUEST);
     let (mut backoff, mut was_resent) = (Backoff::default(), false);
     loop {
         // The SDK's futures are large enough to crowd a worker's stack.
-        let cause = match tokio::time::timeout(limit, Box::pin(request())).await {
+        let cause = match tokio::time::timeout(time_limit(bytes), Box::pin(request())).await {
             Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(cause)) => cause,
             Err(elapsed) => SdkError::timeout_error(elapsed),

@@ -49,6 +49,7 @@ pub fn stage(scratch: &Scratch<'_>, folder: PipelineFolder<'_>) -> Result<Findin
         is_sample: false,
         project_root: &project.root,
         s3: &project.environment.s3,
+        azure: &project.environment.azure,
     };
     extract::extract(folder, &TestRows, &request, &extract::Memory::default())?;
     let manifest = stage::stage(folder, batch, run, &stage::Settings::default())?;

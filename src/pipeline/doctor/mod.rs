@@ -24,7 +24,8 @@ use crate::{
 
 const SIGN_IN: &str = "check `snowflake:` in config/environments.yml and in the client's file";
 const GRANT: &str = "have an administrator run the SQL of `medalist plan --bootstrap`";
-const BUCKET: &str = "check `ingest`, `stage` and `s3:` in config/environments.yml, and the IAM policy";
+const BUCKET: &str =
+    "check `ingest`, `stage` and `s3:` or `azure:` in config/environments.yml, and the IAM policy or role";
 const REPORT: &str = "do not rely on this warehouse until the cause is known; report this output to medalist";
 
 /// Runs every check for `client`. A failure skips only the checks that build on it, and never the clean-up.

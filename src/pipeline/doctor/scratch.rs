@@ -90,7 +90,7 @@ impl<'a> Scratch<'a> {
             error.with_remedy(format!(
                 "drop the tables and views with {} in their names, delete the rows of OPS.LOADS and OPS.BUILDS that \
                  name it, and remove {} from both lakes; doctor needs DELETE on those two tables, and \
-                 s3:DeleteObject below */_doctor/*",
+                 s3:DeleteObject (in Azure, the right to delete) below */_doctor/*",
                 self.bronze.table.as_str(),
                 self.prefix()
             ))

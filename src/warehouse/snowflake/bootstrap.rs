@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Settings, Stage, sign_in::identifier};
 use crate::{
     domain::{Ident, Schema, sql},
-    lake::s3,
+    lake::{azure, s3},
 };
 
 /// What one client's sessions need.
@@ -20,9 +20,13 @@ pub struct Tenant<'a> {
 
 pub struct Integration {
     pub name: Ident,
-    /// The AWS role that Snowflake assumes.
-    pub aws_role_arn: String,
-    pub stage_url: s3::Url,
+    pub storage: Storage,
+}
+
+/// Where the stage is, and who Snowflake is there.
+pub enum Storage {
+    S3 { url: s3::Url, role_arn: String },
+    Azure { url: azure::Url, tenant_id: String },
 }
 
 /// A comment, and the statements that it explains.
@@ -39,16 +43,28 @@ pub fn sections(settings: &Settings, stage: &Stage, integration: &Integration, t
     let role = |tenant: &Tenant<'_>| named(&tenant.role, settings.role.shown(), "MEDALIST_LOADER");
     let warehouse = |tenant: &Tenant<'_>| named(&tenant.warehouse, settings.warehouse.shown(), "MEDALIST_WH");
     let user = named(&None, settings.user.shown(), "MEDALIST");
-    let (name, location) =
-        (&integration.name, sql::literal(format!("{}/", integration.stage_url.to_string().trim_end_matches('/'))));
+    let (url, provider, identity, purpose) = match &integration.storage {
+        Storage::S3 { url, role_arn } => (
+            url.join("").to_string(),
+            "S3",
+            format!("STORAGE_AWS_ROLE_ARN = {}", sql::literal(role_arn)),
+            "How Snowflake reads the stage bucket. DESC shows the two values for the AWS role's trust policy.",
+        ),
+        Storage::Azure { url, tenant_id } => (
+            url.join("").to_string(),
+            "AZURE",
+            format!("AZURE_TENANT_ID = {}", sql::literal(tenant_id)),
+            "How Snowflake reads the stage container. DESC shows the two values for the steps in Azure, below.",
+        ),
+    };
+    let (name, location) = (&integration.name, sql::literal(url));
 
     let mut sections = vec![(
-        "How Snowflake reads the stage bucket. DESC shows the two values for the AWS role's trust policy.".to_owned(),
+        purpose.to_owned(),
         vec![
             format!(
-                "CREATE STORAGE INTEGRATION IF NOT EXISTS {name}\n  TYPE = EXTERNAL_STAGE STORAGE_PROVIDER = 'S3' ENABLED = TRUE\n  \
-                 STORAGE_AWS_ROLE_ARN = {}\n  STORAGE_ALLOWED_LOCATIONS = ({location})",
-                sql::literal(&integration.aws_role_arn)
+                "CREATE STORAGE INTEGRATION IF NOT EXISTS {name}\n  TYPE = EXTERNAL_STAGE STORAGE_PROVIDER = '{provider}' ENABLED = TRUE\n  \
+                 {identity}\n  STORAGE_ALLOWED_LOCATIONS = ({location})"
             ),
             format!("DESC INTEGRATION {name}"),
         ],

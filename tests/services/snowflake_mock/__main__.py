@@ -17,7 +17,8 @@ def main() -> None:
     port = parser.parse_args().port
     # sqlglot warns of each statement that it cannot read; the client gets an error for it.
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
-    registry = Registry(StageFiles(os.environ["MEDALIST_TEST_S3_URL"]))
+    files = StageFiles(os.environ["MEDALIST_TEST_S3_URL"], os.environ.get("MEDALIST_TEST_AZURE_URL"))
+    registry = Registry(files)
     with Server(port, [*Driver(registry).routes(), *Control(registry).routes()]) as server:
         print("Ready.", flush=True)
         server.serve_forever()

@@ -63,8 +63,8 @@ def create_stage(context: Context, tokens: Tokens) -> Result:
     options = tokens.options()
     tokens.take("end")
     url = options.pop("URL", None)
-    if not isinstance(url, str) or not url.startswith("s3://"):
-        raise errors.not_implemented("a stage without an s3:// URL")
+    if not isinstance(url, str) or not url.startswith(("s3://", "azure://")):
+        raise errors.not_implemented("a stage without an s3:// or azure:// URL")
     if unknown := options.keys() - {"STORAGE_INTEGRATION", "COMMENT"}:
         raise errors.not_implemented(f"the stage option {min(unknown)}")
     stages = context.catalog.schema(name.database, name.schema).stage_urls

@@ -1,4 +1,4 @@
-"""The files behind an external stage, read from the test S3 service."""
+"""The files behind an external stage, read from the test S3 service or from Azurite."""
 
 import zlib
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from snowflake_mock import errors
+from snowflake_mock.warehouse.azurite import Azurite
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class StagedFile:
 
 
 class StageFiles:
-    def __init__(self, endpoint: str) -> None:
+    def __init__(self, endpoint: str, azure_endpoint: str | None) -> None:
+        self._azure = Azurite(azure_endpoint)
         self._s3 = boto3.client(
             "s3",
             endpoint_url=endpoint,
@@ -60,19 +62,23 @@ class StageFiles:
         """Every file whose URL starts with `url`, which need not end at a slash."""
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
         try:
+            if url.startswith("azure://"):
+                return self._azure.under(url)
             pages = self._s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
             return [f"s3://{bucket}/{each['Key']}" for page in pages for each in page.get("Contents", [])]
-        except (BotoCoreError, ClientError) as error:
+        except (BotoCoreError, ClientError, OSError) as error:
             raise _unreachable(error) from error
 
     def read(self, url: str) -> StagedFile:
         bucket, _, key = url.removeprefix("s3://").partition("/")
         try:
+            if url.startswith("azure://"):
+                return StagedFile(url, *self._azure.read(url))
             reply = self._s3.get_object(Bucket=bucket, Key=key)
             return StagedFile(url, reply["ETag"], reply["Body"].read())
-        except self._s3.exceptions.NoSuchKey as error:
+        except (self._s3.exceptions.NoSuchKey, FileNotFoundError) as error:
             raise errors.SnowflakeError("100112", "22000", f"Remote file '{url}' was not found.") from error
-        except (BotoCoreError, ClientError) as error:
+        except (BotoCoreError, ClientError, OSError) as error:
             raise _unreachable(error) from error
 
 

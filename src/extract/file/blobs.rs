@@ -1,0 +1,64 @@
+//! Blobs in an Azure container.
+
+use std::io::Read;
+
+use super::{
+    MATCHING, bad_glob, fixed_folder,
+    store::{Listed, Store},
+    wildcard,
+};
+use crate::{
+    domain::{Error, Result},
+    lake::azure::{self, Blob, Container},
+};
+
+pub struct Blobs {
+    container: Container,
+    pattern: azure::Url,
+}
+
+impl Blobs {
+    pub fn new(url: &str, settings: &azure::Settings) -> Result<Self> {
+        let pattern: azure::Url = url.parse().map_err(|why| Error::config(format!("{url}: {why}")))?;
+        if pattern.key.is_empty() || url.ends_with('/') {
+            let remedy = format!("name its files with a glob, such as {}", pattern.join("*.csv"));
+            return Err(Error::config(format!("{url} is a folder")).with_remedy(remedy));
+        }
+        Ok(Self { container: Container::new(settings, &pattern)?, pattern })
+    }
+
+    /// A blob that has the pattern as its very name is taken alone.
+    fn find(&self) -> Result<Vec<Blob>> {
+        let key = &self.pattern.key;
+        let Some(wildcard) = wildcard(key) else { return Ok(self.container.head(key)?.into_iter().collect()) };
+        let blobs = self.container.list(&key[..wildcard])?;
+        if let Some(named) = blobs.iter().find(|blob| blob.url.key == *key) {
+            return Ok(vec![named.clone()]);
+        }
+        let glob = glob::Pattern::new(key).map_err(|cause| bad_glob(key, &cause))?;
+        Ok(blobs.into_iter().filter(|blob| glob.matches_with(&blob.url.key, MATCHING)).collect())
+    }
+}
+
+impl Store for Blobs {
+    fn list(&mut self) -> Result<Vec<Listed>> {
+        let folder = fixed_folder(&self.pattern.key);
+        let describe = |Blob { url, size, etag, modified }| Listed {
+            relative: url.key.strip_prefix(folder).unwrap_or(&url.key).to_owned(),
+            origin: url.to_string(),
+            size: Some(size),
+            modified,
+            version: Some(etag),
+        };
+        Ok(self.find()?.into_iter().map(describe).collect())
+    }
+
+    fn open(&mut self, file: &Listed) -> Result<Box<dyn Read + '_>> {
+        Ok(self.container.open(Blob {
+            url: self.pattern.at(fixed_folder(&self.pattern.key)).join(&file.relative),
+            size: file.size.unwrap_or_default(),
+            etag: file.version.clone().unwrap_or_default(),
+            modified: file.modified,
+        })?)
+    }
+}
