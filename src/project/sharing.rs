@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Client, Environment, Location, environment::LakeSetting};
+use super::{Client, Environment, LakeSetting, Location};
 use crate::{config::Problems, domain::Error};
 
 pub fn check(root: &Path, clients: &mut [Client], environments: &[Environment], problems: &Problems) {

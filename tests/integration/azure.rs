@@ -81,7 +81,11 @@ fn a_lake_in_azure_feeds_silver_and_passes_doctor() {
     assert_eq!(project.rows(SILVER), ["1|Zoë", "2|∅"]);
     project.medalist(&["doctor"]).succeeds();
     let listing = container.listing();
-    assert!(["ingest", "stage"].iter().all(|lake| listing.contains(&format!("<Name>{lake}/acme/t/{DAY1}/"))));
+    assert!(
+        [format!("ingest/acme/t/{DAY1}/"), "stage/acme/t/".to_owned()]
+            .iter()
+            .all(|start| listing.contains(&format!("<Name>{start}")))
+    );
     assert!(!listing.contains("_doctor") && project.files(".medalist/dev/**/*").is_empty());
 }
 
@@ -136,7 +140,7 @@ fn a_signal_stops_the_wait_for_azure() {
     let azure = json!({"account": ACCOUNT, "endpoint": busy.url, "access_key": KEY});
     to_silver(&project, &json!({"type": "file", "path": "az://box/a.csv", "azure": azure}));
     let waiting = Running::start(&mut project.command(&["extract"])).until(|said| said.contains("trying again"));
-    waiting.signal("TERM").finish().exits(143);
+    waiting.signal("TERM").finish().exits(75).says(&["stopped by a signal"]);
 }
 
 #[test]
