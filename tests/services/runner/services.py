@@ -68,6 +68,18 @@ SERVICES = (
         },
     ),
     Service(
+        name="azure",
+        install=partial(packages.npm, "azurite"),
+        command=(
+            "{prefix}/node_modules/.bin/azurite-blob",
+            *("--blobHost", "127.0.0.1", "--blobPort", "{port}", "--location", "{state}"),
+            *("--disableTelemetry", "--skipApiVersionCheck", "--silent"),
+        ),
+        ready_line="successfully listens",
+        url="http://127.0.0.1:{port}/devstoreaccount1",
+    ),
+    # After the stores that its stages are in: a service is told only of earlier ones.
+    Service(
         name="snowflake",
         install=partial(venvs.ensure, "snowflake"),
         command=("{prefix}/bin/python", "-m", "snowflake_mock", "--port", "{port}"),
@@ -102,17 +114,6 @@ SERVICES = (
         ready_line="Server listening on",
         url="sftp://tester:{password}@127.0.0.1:{port}",
         exports={"DIR": "{state}", "BIN": "{prefix}/bin"},
-    ),
-    Service(
-        name="azure",
-        install=partial(packages.npm, "azurite"),
-        command=(
-            "{prefix}/node_modules/.bin/azurite-blob",
-            *("--blobHost", "127.0.0.1", "--blobPort", "{port}", "--location", "{state}"),
-            *("--disableTelemetry", "--skipApiVersionCheck", "--silent"),
-        ),
-        ready_line="successfully listens",
-        url="http://127.0.0.1:{port}/devstoreaccount1",
     ),
 )
 
