@@ -77,6 +77,7 @@ pub fn disconnected(why: &str) -> Error {
         return Error::config(format!("cannot agree on TLS with the server: {why}"))
             .with_remedy("it must offer TLS 1.2 or later, and ask for no client certificate");
     }
+    let why = if why.contains("close_notify") { "it was closed" } else { why };
     Error::transient(format!("the connection failed: {why}"))
 }
 

@@ -50,15 +50,19 @@ pub fn settings(server: &Server, project_root: &Path) -> Result<(Config, MakeRus
         Mode::Prefer => SslMode::Prefer,
         Mode::Require | Mode::VerifyCa | Mode::VerifyFull => SslMode::Require,
     });
-    Ok((config, connector(tls)))
+    Ok((config, connector(tls)?))
 }
 
-fn connector(tls: Tls) -> MakeRustlsConnect {
-    let (builder, mut roots) = (ClientConfig::builder(), RootCertStore::empty());
+fn connector(tls: Tls) -> Result<MakeRustlsConnect> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is this program's one TLS back end")]
+    let provider = crypto::ring::default_provider();
+    let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(tls.roots);
-    let algorithms = builder.crypto_provider().signature_verification_algorithms;
-    let verifier = Arc::new(Verifier { mode: tls.mode, roots, algorithms });
-    MakeRustlsConnect::new(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+    let verifier = Verifier { mode: tls.mode, roots, algorithms: provider.signature_verification_algorithms };
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|cause| Error::other(format!("cannot set up TLS: {cause}")))?;
+    let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+    Ok(MakeRustlsConnect::new(config))
 }
 
 #[derive(Debug)]
