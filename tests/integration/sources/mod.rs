@@ -2,6 +2,7 @@
 
 mod bamboohr;
 mod conformance;
+mod database;
 mod gladly;
 mod gmail;
 mod google;

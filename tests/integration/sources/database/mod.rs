@@ -1,0 +1,67 @@
+//! The `database` source, against real PostgreSQL, MariaDB and SQLite.
+
+/// Runs each scenario, a `fn(&Database)`, in a new database on each server.
+macro_rules! on_both_servers {
+    ($($scenario:ident),* $(,)?) => {
+        mod postgres {$(
+            #[test]
+            #[ignore = "needs PostgreSQL: run tests/run"]
+            fn $scenario() {
+                super::$scenario(&super::Database::postgres());
+            }
+        )*}
+        #[cfg(feature = "mysql")]
+        mod mariadb {$(
+            #[test]
+            #[ignore = "needs MariaDB: run tests/run"]
+            fn $scenario() {
+                super::$scenario(&super::Database::mariadb());
+            }
+        )*}
+    };
+}
+
+mod failures;
+mod relay;
+mod server;
+mod sqlite;
+mod values;
+mod watermarks;
+
+use serde_json::{Value, json};
+
+use crate::harness::{DAY1, Output, Project};
+
+/// A `database` source at `url`, with `settings` in place of or beside those.
+fn source(url: &str, settings: Value) -> Value {
+    let mut source = json!({"type": "database", "url": url});
+    source.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    source
+}
+
+/// Extracts every source in one process, each as a pipeline of its own.
+fn extract_each(project: &Project, sources: &[Value]) -> Output {
+    let pipeline = |(n, source)| (format!("p{n:02}"), json!({"source": source, "table": format!("SRC_{n}")}));
+    let pipelines: serde_json::Map<_, _> = sources.iter().enumerate().map(pipeline).collect();
+    project.client("acme", &json!({"pipelines": pipelines}));
+    project.medalist(&["extract", "--batch-id", DAY1, "--json"])
+}
+
+/// Requires each source to end with `code` and its phrase, and nothing to be published. Gives all that was shown.
+fn each_fails(project: &Project, code: i32, cases: &[(Value, &str)]) -> String {
+    let mut shown = String::new();
+    for (source, phrase) in cases {
+        let output = extract_each(project, std::slice::from_ref(source)).exits(code).says(&[phrase]);
+        shown.extend([output.stdout, output.stderr]);
+    }
+    assert_nothing_published(project);
+    shown
+}
+
+fn assert_nothing_published(project: &Project) {
+    assert_eq!(project.files(".medalist/**/manifest.json"), [""; 0]);
+}
+
+fn run(project: &Project, batch: &str) {
+    project.medalist(&["run", "--batch-id", batch]).succeeds();
+}

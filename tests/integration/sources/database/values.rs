@@ -1,0 +1,92 @@
+//! Each type's text in bronze, and that silver can cast it.
+
+use serde_json::{Value, json};
+
+use super::{run, server::Database, source};
+use crate::harness::{DAY1, Project};
+
+/// A column's name, its type, a value in SQL, and the text that bronze must have.
+type Case = (&'static str, &'static str, &'static str, &'static str);
+
+const TYPED: &str = "SELECT amount, TO_CHAR(zoned, 'YYYY-MM-DD HH24:MI:SS.FF6'), flag, doc:a.b::VARCHAR FROM SILVER.T";
+
+fn silver() -> Value {
+    json!({"columns": {"amount": "NUMBER(38,10)", "zoned": "TIMESTAMP_NTZ", "flag": "BOOLEAN", "doc": "VARIANT"}})
+}
+
+fn check(database: &Database, table: &str, cases: &[Case]) {
+    let joined = |part: fn(&Case) -> String| cases.iter().map(part).collect::<Vec<_>>().join(", ");
+    database.sql(&format!("CREATE TABLE {table} ({})", joined(|case| format!("{} {}", case.0, case.1))));
+    database.sql(&format!("INSERT INTO {table} VALUES ({})", joined(|case| case.2.into())));
+    let project = Project::new();
+    let source = source(database.url.as_str(), json!({"table": table.replace(['"', '`'], "")}));
+    project.pipeline(json!({"source": source, "silver": silver()}));
+    run(&project, DAY1);
+    let bronze = project.rows(&format!("SELECT {} FROM BRONZE.SRC_T", joined(|case| case.0.into())));
+    assert_eq!(bronze[0].split('|').collect::<Vec<_>>(), cases.iter().map(|case| case.3).collect::<Vec<_>>());
+    assert_eq!(project.rows(TYPED), ["1234567890123456789012345678.0123456780|2026-01-15 08:05:00.000001|true|x"]);
+    for (name, content) in project.lake_objects() {
+        assert!(!String::from_utf8_lossy(&content).contains(database.url.password().unwrap()), "{name}");
+    }
+}
+
+const AMOUNT: &str = "1234567890123456789012345678.0123456780";
+
+#[rustfmt::skip]
+const EITHER: &[Case] = &[
+    ("amount", "DECIMAL(38,10)", AMOUNT, AMOUNT),
+    ("lowest", "BIGINT", "-9223372036854775808", "-9223372036854775808"),
+    ("wide", "DOUBLE PRECISION", "0.30000000000000004", "0.30000000000000004"),
+    ("narrow", "FLOAT4", "1.2345678", "1.2345678"),
+    ("born", "DATE", "'2026-03-04'", "2026-03-04"),
+    ("absent", "TEXT", "NULL", "∅"),
+    ("blank", "TEXT", "''", ""),
+    ("words", "TEXT", "'Zoë 🙂 \"a\",\n'", "Zoë 🙂 \"a\",\n"),
+    ("doc", "JSON", r#"'{"a": {"b": "x"}, "n": 1.10}'"#, r#"{"a": {"b": "x"}, "n": 1.10}"#),
+];
+
+#[test]
+#[ignore = "needs PostgreSQL: run tests/run"]
+fn postgres_values_are_exact_whatever_the_database_prefers() {
+    let database = Database::postgres();
+    let settings = "TimeZone='Asia/Kolkata' DateStyle='SQL,DMY' IntervalStyle=sql_standard extra_float_digits=-10 \
+                    bytea_output=escape client_encoding=LATIN1";
+    for setting in settings.split(' ') {
+        database.sql(&format!("ALTER DATABASE {} SET {setting}", database.name));
+    }
+    database.sql(r#"CREATE SCHEMA "Sales"; CREATE DOMAIN blob AS bytea; CREATE TYPE mood AS ENUM ('glad')"#);
+    let own = [
+        ("zoned", "TIMESTAMPTZ", "'2026-01-15 09:05:00.000001+01'", "2026-01-15 08:05:00.000001+00:00"),
+        ("civil", "TIMESTAMP", "'2026-01-15 09:05:00.12'", "2026-01-15 09:05:00.12"),
+        ("never", "TIMESTAMPTZ", "'infinity'", "infinity"),
+        ("span", "INTERVAL", "'1 day 2 hours'", "1 day 02:00:00"),
+        ("flag", "BOOLEAN", "true", "true"),
+        ("bytes", "blob", r"'\x00ff41'", "AP9B"),
+        ("list", "TEXT[]", "ARRAY['a,b', NULL, '']", r#"{"a,b",NULL,""}"#),
+        ("cash", "MONEY", "-1234.5", "-1234.50"),
+        ("feeling", "mood", "'glad'", "glad"),
+    ];
+    check(&database, r#""Sales"."order""#, &[EITHER, &own].concat());
+}
+
+#[test]
+#[cfg(feature = "mysql")]
+#[ignore = "needs MariaDB: run tests/run"]
+fn mariadb_values_are_exact() {
+    let database = Database::mariadb();
+    database.sql("SET time_zone = '+01:00', sql_mode = ''");
+    let own = [
+        ("zoned", "TIMESTAMP(6)", "'2026-01-15 09:05:00.000001'", "2026-01-15 08:05:00.000001+00:00"),
+        ("civil", "DATETIME(3)", "'2026-01-15 09:05:00.12'", "2026-01-15 09:05:00.120"),
+        ("zero", "DATETIME", "'0000-00-00 00:00:00'", "0000-00-00 00:00:00"),
+        ("span", "TIME(1)", "'-838:59:58.5'", "-838:59:58.5"),
+        ("flag", "BOOLEAN", "true", "1"),
+        ("bits", "BIT(12)", "b'100000000001'", "2049"),
+        ("highest", "BIGINT UNSIGNED", "18446744073709551615", "18446744073709551615"),
+        ("middling", "MEDIUMINT", "-5", "-5"),
+        ("bytes", "VARBINARY(9)", "x'00ff41'", "AP9B"),
+        ("latin", "VARCHAR(9) CHARACTER SET latin1 COLLATE latin1_bin", "'é'", "é"),
+        ("feeling", "ENUM('glad')", "'glad'", "glad"),
+    ];
+    check(&database, &format!("{}.`order`", database.name), &[EITHER, &own].concat());
+}
