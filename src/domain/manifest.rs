@@ -233,6 +233,8 @@ pub struct WatchNote {
     pub revision: u64,
     /// A batch whose run has begun and is not known to have finished.
     pub unfinished: Option<BatchId>,
+    /// That batch's newest ingest before the run. A newer one is the run's own.
+    pub began_after: Option<AttemptId>,
     /// The batch that the condition started. It is cleared when the condition turns false.
     pub triggered: Option<BatchId>,
 }

@@ -31,6 +31,10 @@ pub struct Stretch {
     /// Earlier loads hold the rows before `start`. Otherwise it is where the user chose to begin.
     pub continues: bool,
     pub start: Checkpoint,
+    /// The lowest value that it read: `start`, less the overlap.
+    pub bound: Option<Mark>,
+    /// The table, query or endpoint.
+    pub origin: String,
     /// In the ledger, the furthest that any batch has come.
     pub end: Checkpoint,
 }

@@ -65,6 +65,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// True if it cannot be asked for an earlier batch.
+    fn has_no_past(&self, request: &Request<'_>) -> Result<bool> {
+        Ok(self.watermark().is_some() || self.shows_only_present(request)?)
+    }
+
     fn remembers_position(&self) -> bool {
         self.watermark().is_some() || self.as_files().is_some_and(|files| files.new_files_only)
     }
@@ -133,10 +138,17 @@ pub fn extract(
     let loaded = || Ok::<_, Error>(folder.last_loaded(request.batch)?.filter(|loaded| !loaded.sample));
     let reuse = |kept| reuse::restore(&batch, kept, &attempt).map(|manifest| Extracted { manifest, reused: true });
 
+    if request.is_sample && loaded()?.is_some_and(|loaded| loaded.position.is_some()) {
+        let message =
+            "the sample would replace rows that the source has moved on from, and no batch would read them again";
+        return Err(Error::config(message).with_remedy("give the sample a --batch-id of its own"));
+    }
+    // A batch whose window is still open is not the newest just because of that.
+    let own = if source.remembers_position() { folder.receipt(request.batch)? } else { None };
     if !request.is_sample
-        && (source.watermark().is_some() || source.shows_only_present(request)?)
+        && source.has_no_past(request)?
         && let Some(later) = folder.latest_receipt()?
-        && later.reached() > batch_order
+        && later.reached() > own.map_or(batch_order, |own| own.reached())
         && later.batch_id != *request.batch
     {
         let unloaded = || earlier.filter(|kept| !kept.sample).map(|kept| reuse::without_landed_files(kept, memory));
@@ -147,7 +159,7 @@ pub fn extract(
 
     let (files, progress) = match (source.watermark(), source.as_files().filter(|files| files.new_files_only)) {
         (Some(watermark), _) => {
-            let mut tracker = watermark.tracker(memory, request.batch)?;
+            let mut tracker = watermark.tracker(memory, request.batch, &source.origin(request)?)?;
             (source.fetch_since(request, &mut tracker, &attempt)?, Some(Progress::Watermark(tracker.finish()?)))
         }
         (None, Some(files)) => {

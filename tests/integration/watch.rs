@@ -21,6 +21,10 @@ fn ids(project: &Project, table: &str) -> Vec<String> {
     project.rows(&format!("SELECT ID FROM {table} ORDER BY 1"))
 }
 
+fn days_ago(days: i64) -> String {
+    (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days)).strftime("%F").to_string()
+}
+
 fn with_silver() -> serde_json::Value {
     json!({"key": ["id"], "silver": {"columns": {"id": "INTEGER"}}})
 }
@@ -65,16 +69,16 @@ fn a_restart_after_a_kill_finishes_the_run() {
 fn dated_files_go_to_their_own_batches() {
     let project = &Project::new();
     project.pipeline(json!({"source": {"type": "file", "path": "data/{batch_id}.csv", "settle": "0s"}}));
-    let days_ago =
-        |days: i64| (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days)).strftime("%F").to_string();
-    let (long_ago, in_the_outage, lately) = (days_ago(20), days_ago(15), days_ago(2));
-    project.run(&long_ago, "id\n1\n").succeeds();
-    project.write(&format!("data/{in_the_outage}.csv"), "id\n2\n");
+
+    let (long_ago, loaded, lately) = (days_ago(400), days_ago(15), days_ago(2));
+    project.run(&loaded, "id\n2\n").succeeds();
+    project.write(&format!("data/{long_ago}.csv"), "id\n1\n");
+    project.write(&format!("data/{long_ago}_copy.csv"), "id\n9\n");
     project.write(&format!("data/{lately}.csv"), "id\n3\n");
     assert_eq!([runs(project), runs(project)], [2, 0]);
     project.write(&format!("data/{lately}.csv"), "id\n4\n");
     assert_eq!(runs(project), 1);
-    let expected = [format!("{long_ago}|1"), format!("{in_the_outage}|2"), format!("{lately}|4")];
+    let expected = [format!("{long_ago}|1"), format!("{loaded}|2"), format!("{lately}|4")];
     assert_eq!(project.rows("SELECT BATCH_ID, ID FROM BRONZE.SRC_T ORDER BY 1"), expected);
 }
 
@@ -112,4 +116,32 @@ fn an_s3_drop_survives_an_outage_of_the_warehouse() {
     running.until(|stderr| stderr.contains("loaded ")).signal("TERM").finish().succeeds();
     once(project).succeeds();
     assert_eq!((runs(project), ids(project, "BRONZE.SRC_T")), (0, vec!["1".to_owned(), "2".to_owned()]));
+}
+
+#[test]
+fn an_unfinished_run_keeps_what_it_extracted_and_a_refused_one_is_let_go() {
+    let project = &Project::new();
+    drop_pipeline(project, "0s", with_silver());
+    project.write("sql/acme/gold/fct_t.sql", "SELECT NO_SUCH FROM {{ ref('t') }}");
+    deliver(project, "a.csv", 1);
+    assert_ne!(once(project).code, Some(0));
+    project.write("sql/acme/gold/fct_t.sql", "SELECT ID FROM {{ ref('t') }}");
+    deliver(project, "a.csv", 2);
+    once(project).succeeds();
+    assert_eq!(ids(project, "GOLD.FCT_T"), ["1", "2"]);
+
+    project.write("drop/bad.csv", "id\n\"3\n");
+    once(project).exits(65);
+    fs::remove_file(project.path("drop/bad.csv")).unwrap();
+    assert_eq!(runs(project), 0);
+}
+
+#[test]
+fn a_condition_is_asked_for_the_windows_of_an_outage() {
+    let project = &Project::new();
+    project.pipeline(json!({"watch": {"command": ["test", "-e", "data/{batch_id}.csv"]}}));
+    project.run(&days_ago(4), "id\n4\n").succeeds();
+    (1..=3).for_each(|days| project.write(&format!("data/{}.csv", days_ago(days)), format!("id\n{days}\n")));
+    assert_eq!(runs(project), 3);
+    assert_eq!(ids(project, "BRONZE.SRC_T"), ["1", "2", "3", "4"]);
 }

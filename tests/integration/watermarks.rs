@@ -150,3 +150,18 @@ fn a_ledger_without_the_position_columns_gains_them() {
     assert_eq!(project.rows("SELECT BATCH_ID, WATERMARK FROM OPS.LOADS ORDER BY 1"), ["2026-01-15|∅", "2026-01-16|2"]);
     assert_eq!(project.rows("SELECT ID FROM SILVER.T ORDER BY 1"), ["1", "2"]);
 }
+
+#[test]
+fn nothing_makes_a_rerun_read_less() {
+    let project = &Project::new();
+    project.write("sample.csv", "id\n99\n");
+    shop(project, json!({"column": "id", "overlap": 10}), json!({}));
+    run_after(project, "INSERT INTO t (id) VALUES (1), (10)", DAY1).succeeds();
+    run_after(project, "INSERT INTO t (id) VALUES (5), (11)", DAY2).succeeds();
+    shop(project, json!({"column": "id", "overlap": 2}), json!({"sample": "sample.csv"}));
+    run_after(project, "", DAY2).succeeds();
+    project.medalist(&["state", "--reset", "--to", "8"]).succeeds();
+    run_after(project, "", DAY2).succeeds();
+    project.medalist(&["run", "--sample", "--batch-id", DAY2]).exits(2);
+    assert_eq!(bronze(project), ["1,10", "5,11"]);
+}

@@ -33,6 +33,7 @@ impl FileSource {
     ) -> Result<Arrivals> {
         let mut store = self.store(request)?;
         let mut listed = store.list()?;
+        listed.retain(|file| !settle::has_unfinished_name(file));
         listed.retain(|file| {
             file.version.is_none() || latest.get(&*file.origin).is_none_or(|last| last.version != file.version)
         });

@@ -3,6 +3,7 @@
 mod arrivals;
 mod blobs;
 mod bucket;
+mod dated;
 mod disk;
 mod settle;
 mod store;
@@ -54,7 +55,9 @@ impl FileSource {
 
     /// The batch's files as they are now, finished or not.
     pub fn list(&self, request: &Request<'_>) -> Result<Vec<Listed>> {
-        self.store(request)?.list()
+        let mut listed = self.store(request)?.list()?;
+        listed.retain(|file| !(self.new_files_only && settle::has_unfinished_name(file)));
+        Ok(listed)
     }
 
     /// Whether all of `files` are finished. It may take some seconds to tell.
@@ -64,7 +67,11 @@ impl FileSource {
     }
 
     fn store(&self, request: &Request<'_>) -> Result<Box<dyn Store>> {
-        let path = self.path.get()?.fill(request.batch, request.window.is_some())?;
+        self.store_at(&self.path.get()?.fill(request.batch, request.window.is_some())?, request)
+    }
+
+    fn store_at(&self, path: &str, request: &Request<'_>) -> Result<Box<dyn Store>> {
+        let path = path.trim_start_matches("./").to_owned();
         Ok(match path.split_once("://") {
             Some(("s3", _)) => Box::new(bucket::Bucket::new(&path, request.s3)?),
             Some(("az" | "azure", _)) => {

@@ -12,9 +12,12 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// What upload tools call a file until it is whole.
 const UNFINISHED: [&str; 5] = [".part", ".partial", ".filepart", ".crdownload", ".tmp"];
 
+pub fn has_unfinished_name(file: &Listed) -> bool {
+    UNFINISHED.iter().any(|ending| file.relative.to_lowercase().ends_with(ending))
+}
+
 /// Those of `files` that have not changed for `quiet`.
 pub fn settled(store: &mut dyn Store, mut files: Vec<Listed>, quiet: Duration) -> Result<Vec<Listed>> {
-    files.retain(|file| !UNFINISHED.iter().any(|ending| file.relative.to_lowercase().ends_with(ending)));
     let (writing, now) = (store.writing(), Timestamp::now());
     if writing == Writing::Hidden || files.is_empty() {
         return Ok(files);

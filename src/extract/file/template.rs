@@ -27,6 +27,10 @@ impl PathTemplate {
         })
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// What stands before the first placeholder.
     pub fn fixed_start(&self) -> &str {
         self.0.split('{').next().unwrap_or_default()

@@ -9,7 +9,7 @@ use crate::{
     config::{Fields, FromNode, Node, Period, Place, Value},
     domain::{
         BatchId, Error, Mark, Result,
-        position::{Checkpoint, Position, Stretch},
+        position::{Checkpoint, Stretch},
     },
 };
 
@@ -58,30 +58,44 @@ impl Watermark {
     }
 
     /// A batch that replaces its own rows must read them all again, so it starts where it first did.
-    pub(super) fn tracker(&self, memory: &Memory, batch: &BatchId) -> Result<Tracker> {
+    pub(super) fn tracker(&self, memory: &Memory, batch: &BatchId, origin: &str) -> Result<Tracker> {
         let current = memory.positions.watermark(memory.reset.epoch);
         if let Some(other) = current.filter(|stretch| !stretch.column.eq_ignore_ascii_case(&self.column)) {
             let message =
                 format!("the watermark is on `{}` now, but stands at a value of `{}`", self.column, other.column);
             return Err(self.place.error(message).with_remedy("start over with `medalist state --reset`"));
         }
-        let chosen = Checkpoint { mark: memory.reset.to.or(self.start), rows: Vec::new() };
-        let own = memory.positions.of_batch(batch.as_str()).filter(|_| memory.replaces);
-        let (start, continues) = match (own.and_then(|own| Some((own, own.stretch()?))), current) {
-            (Some((own, stretch)), _) if self.still_starts_at(own, stretch, memory, &chosen) => {
-                (stretch.start.clone(), stretch.continues)
-            }
-            (None, Some(current)) => (current.end.clone(), true),
-            _ => (chosen.clone(), false),
+        if let Some(other) = current.filter(|stretch| stretch.origin != origin) {
+            tracing::warn!(
+                "the watermark was reached in {}, and the source is now {origin}; if its earlier rows have not \
+                 landed, use `medalist state --reset`",
+                other.origin
+            );
+        }
+        let beginning = |start: Checkpoint, continues, bound| Stretch {
+            column: self.column.clone(),
+            origin: origin.to_owned(),
+            continues,
+            bound,
+            end: Checkpoint { mark: current.map_or(start.mark, |current| current.end.mark), rows: Vec::new() },
+            start,
         };
-        let floor = current.map_or(chosen.mark, |current| current.end.mark);
-        Tracker::new(self.clone(), start, continues, floor)
-    }
-
-    /// A reset takes a batch further back, but never forward.
-    fn still_starts_at(&self, own: &Position, stretch: &Stretch, memory: &Memory, chosen: &Checkpoint) -> bool {
-        let is_earlier = stretch.start.rank() <= chosen.rank() && stretch.column.eq_ignore_ascii_case(&self.column);
-        own.epoch >= memory.reset.epoch || is_earlier
+        let chosen = memory.reset.to.or(self.start);
+        // A reset takes a batch further back, but never forward.
+        let is_earlier = |stretch: &Stretch| {
+            stretch.bound.map(Mark::rank) <= chosen.map(Mark::rank) && stretch.column.eq_ignore_ascii_case(&self.column)
+        };
+        let own = memory.positions.of_batch(batch.as_str()).filter(|_| memory.replaces);
+        let stretch = match (own.and_then(|own| Some((own.epoch, own.stretch()?))), current) {
+            (Some((epoch, own)), _) if epoch >= memory.reset.epoch || is_earlier(own) => {
+                beginning(own.start.clone(), own.continues, own.bound)
+            }
+            (None, Some(current)) => {
+                beginning(current.end.clone(), true, current.end.mark.map(|mark| self.behind(mark)).transpose()?)
+            }
+            _ => beginning(Checkpoint { mark: chosen, rows: Vec::new() }, false, chosen),
+        };
+        Ok(Tracker::new(self.clone(), stretch))
     }
 
     fn behind(&self, mark: Mark) -> Result<Mark> {

@@ -27,9 +27,7 @@ type RowDigest = [u8; 8];
 
 pub struct Tracker {
     settings: Watermark,
-    start: Checkpoint,
-    continues: bool,
-    bound: Option<Mark>,
+    stretch: Stretch,
     reached: Option<Mark>,
     began: Timestamp,
     /// How often each row of the edge has landed before.
@@ -42,31 +40,28 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// The watermark will not end below `floor`.
-    pub(super) fn new(settings: Watermark, start: Checkpoint, continues: bool, floor: Option<Mark>) -> Result<Self> {
-        let bound = start.mark.map(|mark| if continues { settings.behind(mark) } else { Ok(mark) }).transpose()?;
+    /// The watermark will not end below the end that `stretch` has now.
+    pub(super) fn new(settings: Watermark, stretch: Stretch) -> Self {
         let mut landed = HashMap::new();
-        for digest in start.rows.iter().filter_map(|text| hex::decode(text).ok()?.try_into().ok()) {
+        for digest in stretch.start.rows.iter().filter_map(|text| hex::decode(text).ok()?.try_into().ok()) {
             *landed.entry(digest).or_default() += 1;
         }
-        Ok(Self {
+        Self {
             settings,
-            start,
-            continues,
-            bound,
-            reached: floor,
+            reached: stretch.end.mark,
+            stretch,
             began: Timestamp::now(),
             landed,
             edge: BinaryHeap::new(),
             unmarked: 0,
             unreadable: false,
             any_readable: false,
-        })
+        }
     }
 
     /// The source must give every row at or above this, and every row with no value. It may give more.
     pub fn lower_bound(&self) -> Option<Mark> {
-        self.bound
+        self.stretch.bound
     }
 
     /// Moves the watermark by a row that is kept in any case, as in an API's reply.
@@ -77,7 +72,7 @@ impl Tracker {
     /// Moves the watermark by a row, and says whether the batch needs it. Equal rows must have equal `content`.
     pub fn admit(&mut self, value: Option<&str>, content: &[u8]) -> Result<bool> {
         let rank = self.follow(value)?.map_or(i128::MAX, Mark::rank);
-        if self.bound.is_some_and(|bound| rank < bound.rank()) {
+        if self.stretch.bound.is_some_and(|bound| rank < bound.rank()) {
             return Ok(false);
         }
         let is_high =
@@ -103,7 +98,7 @@ impl Tracker {
             return Ok(None);
         };
         self.any_readable = true;
-        if let Some(other) = self.reached.or(self.bound).filter(|other| other.is_time() != mark.is_time()) {
+        if let Some(other) = self.reached.or(self.stretch.bound).filter(|other| other.is_time() != mark.is_time()) {
             let message =
                 format!("the watermark `{}` mixes numbers and times: {other} and {mark}", self.settings.column);
             let remedy =
@@ -123,7 +118,7 @@ impl Tracker {
     }
 
     pub(in crate::extract) fn finish(self) -> Result<Stretch> {
-        let Self { settings, start, continues, reached, .. } = self;
+        let Self { settings, stretch, reached, .. } = self;
         if self.unreadable && !self.any_readable && reached.is_none() {
             return Err(unusable(&settings));
         }
@@ -135,7 +130,7 @@ impl Tracker {
         let met_again = self.edge.into_iter().filter(|Reverse((rank, _))| Some(*rank) >= next_bound);
         let end =
             Checkpoint { mark: reached, rows: met_again.map(|Reverse((_, digest))| hex::encode(digest)).collect() };
-        Ok(Stretch { column: settings.column, continues, start, end })
+        Ok(Stretch { end, ..stretch })
     }
 }
 

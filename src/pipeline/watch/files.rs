@@ -1,41 +1,86 @@
 //! Finding the batches whose files have appeared or changed.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::Watcher;
 use crate::{
-    domain::{BatchId, Error, Result, manifest::IngestManifest},
+    domain::{BatchId, Error, ErrorKind, Result, manifest::IngestManifest},
     extract::{FileSource, Listed, Source},
-    pipeline::{Job, state},
+    pipeline::{Job, Summary, state},
 };
 
-/// How late a dated file may be. After an outage the search goes back to the last load, however long ago.
-const LATE: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// Each costs a listing at every poll, so short windows look back less far.
-const LATE_WINDOWS: i32 = 48;
+/// How late a dated file may be, in a place that cannot be listed. After an outage the search goes back further.
+const LATE_WINDOWS: i32 = 7;
+
+/// A batch to look at, and its files.
+struct Candidate {
+    batch: BatchId,
+    /// The path tells it from other batches.
+    is_dated: bool,
+    listed: Vec<Listed>,
+}
 
 impl Watcher<'_> {
-    /// The batches to look at, oldest first, and whether their path tells them apart.
-    pub(super) fn candidates(
-        &self,
+    /// Oldest first.
+    fn candidates(&self, job: &Job<'_>, source: &FileSource, now: Timestamp) -> Result<Vec<Candidate>> {
+        let (schedule, newest) = (&self.pipeline.schedule, job.batch_of(self.pipeline, now)?);
+        let request = job.extract_request(self.pipeline, &newest)?;
+        let is_dated = !source.shows_only_present(&request)?;
+        let candidate = |(batch, listed)| Candidate { batch, is_dated, listed };
+        let batches = match request.window.filter(|_| is_dated && job.request.batch.is_none()) {
+            None => vec![newest.clone()],
+            Some(window) => {
+                if let Some(found) = source.list_by_batch(&request)? {
+                    return Ok(found.into_iter().map(candidate).collect());
+                }
+                let late = window.end.saturating_sub(schedule.every.saturating_mul(LATE_WINDOWS));
+                let late = late.map_err(|cause| Error::other(cause.to_string()))?;
+                schedule.batches(self.folder.latest_receipt()?.map_or(late, |last| last.reached().min(late)), now)?
+            }
+        };
+        let list = |batch: BatchId| {
+            source.list(&job.extract_request(self.pipeline, &batch)?).map(|listed| candidate((batch, listed)))
+        };
+        batches.into_iter().map(list).collect()
+    }
+
+    pub(super) fn take_files(
+        &mut self,
         job: &Job<'_>,
         source: &FileSource,
         now: Timestamp,
-    ) -> Result<(Vec<BatchId>, bool)> {
-        let (schedule, newest) = (&self.pipeline.schedule, job.batch_of(self.pipeline, now)?);
-        let is_dated = !source.shows_only_present(&job.extract_request(self.pipeline, &newest)?)?;
-        let Some(window) = schedule.window(&newest)?.filter(|_| is_dated && job.request.batch.is_none()) else {
-            return Ok((vec![newest], is_dated));
-        };
-        let late = window.end.saturating_sub(LATE.min(schedule.every.saturating_mul(LATE_WINDOWS)));
-        let late = late.map_err(|cause| Error::other(cause.to_string()))?;
-        let from = self.folder.latest_receipt()?.map_or(late, |last| last.reached().min(late));
-        // A file for the window that is still open counts too: its being there says that it is complete.
-        Ok((schedule.batches(from, now)?, true))
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let epoch = self.folder.last_reset()?.epoch;
+        for Candidate { batch, is_dated, listed: seen } in self.candidates(job, source, now)? {
+            let key = (epoch, is_dated.then(|| batch.clone()));
+            let is_telling = seen.iter().all(|file| file.version.is_some());
+            if seen.is_empty() || is_telling && self.handled.get(&key) == Some(&seen) {
+                continue;
+            }
+            if self.has_news(job, &batch, is_dated, &seen)? {
+                let request = job.extract_request(self.pipeline, &batch)?;
+                // A batch of whole files waits for all of them; a drop takes those that are ready.
+                let all_settled = source.have_settled(&request, &source.list(&request)?)?;
+                if !all_settled && !source.new_files_only {
+                    continue;
+                }
+                let batch = if is_dated || job.request.batch.is_some() { batch.clone() } else { fresh_batch()? };
+                match self.begin(job, &batch, summary)? {
+                    Some(ErrorKind::Transient) => return Ok(()),
+                    Some(ErrorKind::NoData) if source.new_files_only && all_settled => {}
+                    Some(ErrorKind::NoData) => continue,
+                    _ if !all_settled => continue,
+                    _ => {}
+                }
+            }
+            self.handled.insert(key, seen);
+        }
+        Ok(())
     }
 
     /// Whether the source has something that is not in bronze.
-    pub(super) fn has_news(&self, job: &Job<'_>, batch: &BatchId, is_dated: bool, listed: &[Listed]) -> Result<bool> {
+    fn has_news(&self, job: &Job<'_>, batch: &BatchId, is_dated: bool, listed: &[Listed]) -> Result<bool> {
         if self.pipeline.source.remembers_position() {
             let memory = state::memory(job, self.client, self.pipeline, self.folder, batch.as_str())?;
             let latest = memory.positions.latest_files(memory.reset.epoch);
@@ -56,4 +101,9 @@ impl Watcher<'_> {
 
 fn is_same(file: &Listed, version: &Option<String>) -> bool {
     file.version.is_some() && file.version == *version
+}
+
+/// One with no window, so that it is ordered by when it is extracted and replaces no other.
+fn fresh_batch() -> Result<BatchId> {
+    Timestamp::now().strftime("watch-%Y%m%dT%H%M%S%.3fZ").to_string().parse().map_err(Error::other)
 }

@@ -13,11 +13,11 @@ use jiff::Timestamp;
 use super::{Job, Request, Status, Step, Summary};
 use crate::{
     domain::{
-        BatchId, Error, ErrorKind, Result, RunId,
+        AttemptId, BatchId, Error, ErrorKind, Result, RunId,
         manifest::{FORMAT_VERSION, WatchNote},
         shutdown,
     },
-    extract::{FileSource, Listed},
+    extract::Listed,
     http::block_on,
     lake::PipelineFolder,
     project::{Client, Pipeline, Trigger},
@@ -68,8 +68,8 @@ struct Watcher<'a> {
     trigger: &'a Trigger,
     folder: PipelineFolder<'a>,
     options: &'a Options,
-    /// Listings that have loaded or were refused. Until one changes, the warehouse is left asleep.
-    handled: HashMap<Option<BatchId>, Vec<Listed>>,
+    /// Listings that have loaded or were refused, by reset and batch. Until one changes, the warehouse is left asleep.
+    handled: HashMap<(u64, Option<BatchId>), Vec<Listed>>,
     /// The unfinished batch failed in a way that trying again cannot mend.
     is_stuck: bool,
 }
@@ -92,68 +92,86 @@ impl<'a> Watcher<'a> {
     }
 
     fn try_poll(&mut self, job: &Job<'_>, summary: &mut Summary) -> Result<()> {
-        let now = Timestamp::now();
-        if let Some(unfinished) = self.folder.watch_note()?.unfinished.filter(|_| !self.is_stuck)
-            && self.run(job, &unfinished, summary)? == Some(ErrorKind::Transient)
-        {
-            return Ok(());
-        }
-        let batch = job.batch_of(self.pipeline, now)?;
-        let holds = match (self.trigger, self.pipeline.source.as_files()) {
-            (Trigger::Files, Some(source)) => return self.take_files(job, source, now, summary),
-            (Trigger::Files, None) => return Ok(()),
-            (Trigger::Sql(sql), _) => condition::query_holds(&job.afresh(), self.client, sql, &batch)?,
-            (Trigger::Command { words, timeout }, _) => {
-                condition::command_succeeds(job, (self.client, self.pipeline), words, *timeout, &batch)?
+        let (now, note) = (Timestamp::now(), self.folder.watch_note()?);
+        if let Some(unfinished) = note.unfinished.filter(|_| !self.is_stuck) {
+            // The source may have cleared or overwritten what the run extracted.
+            let has_extracted = self.newest_ingest(&unfinished)? > note.began_after;
+            if self.run(job, &unfinished, has_extracted, summary)? == Some(ErrorKind::Transient) {
+                return Ok(());
             }
-        };
-        let triggered = holds.then_some(batch);
+        }
+        match (self.trigger, self.pipeline.source.as_files()) {
+            (Trigger::Files, Some(source)) => self.take_files(job, source, now, summary),
+            _ => self.take_ready_batches(job, now, summary),
+        }
+    }
+
+    fn take_ready_batches(&mut self, job: &Job<'_>, now: Timestamp, summary: &mut Summary) -> Result<()> {
+        let current = job.batch_of(self.pipeline, now)?;
+        for missed in self.missed_batches(job, &current)? {
+            let key = (0, Some(missed.clone()));
+            if !self.handled.contains_key(&key) && self.holds(job, &missed)? {
+                match self.begin(job, &missed, summary)? {
+                    Some(ErrorKind::Transient) => return Ok(()),
+                    Some(ErrorKind::NoData) => {}
+                    _ => drop(self.handled.insert(key, Vec::new())),
+                }
+            }
+        }
+        let triggered = self.holds(job, &current)?.then_some(current);
         if self.folder.watch_note()?.triggered != triggered {
+            let began_after = triggered.as_ref().map_or(Ok(None), |batch| self.newest_ingest(batch))?;
             self.note(|note| {
-                note.unfinished = triggered.clone().or(note.unfinished.take());
+                if triggered.is_some() {
+                    (note.unfinished, note.began_after) = (triggered.clone(), began_after);
+                }
                 note.triggered.clone_from(&triggered);
             })?;
-            triggered.map(|batch| self.run(job, &batch, summary)).transpose()?;
+            triggered.map(|batch| self.run(job, &batch, false, summary)).transpose()?;
         }
         Ok(())
     }
 
-    fn take_files(&mut self, job: &Job<'_>, source: &FileSource, now: Timestamp, summary: &mut Summary) -> Result<()> {
-        let (batches, is_dated) = self.candidates(job, source, now)?;
-        self.handled.retain(|batch, _| batch.as_ref().is_none_or(|batch| batches.contains(batch)));
-        for batch in batches {
-            let (key, request) = (is_dated.then(|| batch.clone()), job.extract_request(self.pipeline, &batch)?);
-            let listed = source.list(&request)?;
-            let is_telling = listed.iter().all(|file| file.version.is_some());
-            if listed.is_empty() || is_telling && self.handled.get(&key) == Some(&listed) {
-                continue;
+    /// The windows between the last that loaded and `current`, of a source that can still give them.
+    fn missed_batches(&self, job: &Job<'_>, current: &BatchId) -> Result<Vec<BatchId>> {
+        let (request, source) = (job.extract_request(self.pipeline, current)?, &self.pipeline.source);
+        match (self.folder.latest_receipt()?, request.window) {
+            (Some(last), Some(window)) if job.request.batch.is_none() && !source.has_no_past(&request)? => {
+                self.pipeline.schedule.batches(last.batch_order, window.start)
             }
-            if self.has_news(job, &batch, is_dated, &listed)? {
-                // A batch of whole files waits for all of them; a drop takes those that are ready.
-                let all_settled = source.have_settled(&request, &listed)?;
-                if !all_settled && !source.new_files_only {
-                    continue;
-                }
-                let batch = if is_dated || job.request.batch.is_some() { batch.clone() } else { self.fresh_batch()? };
-                match self.run(job, &batch, summary)? {
-                    Some(ErrorKind::Transient) => return Ok(()),
-                    _ if !all_settled => continue,
-                    _ => {}
-                }
-            }
-            self.handled.insert(key, listed);
+            _ => Ok(Vec::new()),
         }
-        Ok(())
     }
 
-    /// One with no window, so that it is ordered by when it is extracted and replaces no other.
-    fn fresh_batch(&self) -> Result<BatchId> {
-        Timestamp::now().strftime("watch-%Y%m%dT%H%M%S%.3fZ").to_string().parse().map_err(Error::other)
+    fn holds(&self, job: &Job<'_>, batch: &BatchId) -> Result<bool> {
+        match self.trigger {
+            Trigger::Files => Ok(false),
+            Trigger::Sql(sql) => condition::query_holds(&job.afresh(), self.client, sql, batch),
+            Trigger::Command { words, timeout } => {
+                condition::command_succeeds(job, (self.client, self.pipeline), words, *timeout, batch)
+            }
+        }
     }
 
-    /// Takes a batch through every step, and gives the kind of its failure.
-    fn run(&mut self, job: &Job<'_>, batch: &BatchId, summary: &mut Summary) -> Result<Option<ErrorKind>> {
-        self.note(|note| note.unfinished = Some(batch.clone()))?;
+    fn newest_ingest(&self, batch: &BatchId) -> Result<Option<AttemptId>> {
+        Ok(self.folder.ingested(batch).newest()?.map(|manifest| manifest.attempt))
+    }
+
+    fn begin(&mut self, job: &Job<'_>, batch: &BatchId, summary: &mut Summary) -> Result<Option<ErrorKind>> {
+        let began_after = self.newest_ingest(batch)?;
+        self.note(|note| (note.unfinished, note.began_after) = (Some(batch.clone()), began_after))?;
+        self.run(job, batch, false, summary)
+    }
+
+    /// Takes a batch through the steps, and gives the kind of its failure.
+    fn run(
+        &mut self,
+        job: &Job<'_>,
+        batch: &BatchId,
+        has_extracted: bool,
+        summary: &mut Summary,
+    ) -> Result<Option<ErrorKind>> {
+        let steps: Vec<Step> = Step::ALL.into_iter().filter(|step| !has_extracted || *step != Step::Extract).collect();
         let request = Request {
             clients: vec![self.client.name.clone()],
             pipelines: vec![self.pipeline.name.clone()],
@@ -163,16 +181,17 @@ impl<'a> Watcher<'a> {
         };
         let (run, mut outcome) = (self.options.run.clone().unwrap_or_else(RunId::generate), Summary::default());
         match Job::new(job.project, &request, &run, true) {
-            Ok(job) => job.run(&Step::ALL, &mut outcome)?,
+            Ok(job) => job.run(&steps, &mut outcome)?,
             Err(problems) => outcome.errors = problems,
         }
         let failure = outcome.errors.iter().map(Error::kind).min();
         self.is_stuck = !matches!(failure, None | Some(ErrorKind::Transient | ErrorKind::NoData));
-        if matches!(failure, None | Some(ErrorKind::NoData)) {
+        // Refused data stays refused, however often that extract is tried.
+        if matches!(failure, None | Some(ErrorKind::NoData | ErrorKind::Refused)) {
             self.note(|note| {
                 note.unfinished = None;
                 // The condition was true too early, so it may fire again.
-                note.triggered.take_if(|_| failure.is_some());
+                note.triggered.take_if(|_| failure == Some(ErrorKind::NoData));
             })?;
         }
         // Having nothing to load is what a watcher is for.
