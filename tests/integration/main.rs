@@ -25,6 +25,8 @@ mod models;
 mod packed_files;
 mod plan;
 mod properties;
+mod remote_files_https;
+mod remote_files_sftp;
 mod sample;
 mod saved_files;
 mod secrets;

@@ -1,5 +1,6 @@
 //! What the API sources share: their common settings, the span of time to ask for, and keeping replies.
 
+mod auth;
 mod marks;
 mod pages;
 mod scan;
@@ -7,6 +8,7 @@ mod span;
 
 use std::time::Duration;
 
+pub use auth::AuthSettings;
 pub use marks::Marks;
 pub use pages::{Cursors, Pages};
 pub use scan::{Scan, count_csv, count_lines};
@@ -24,6 +26,7 @@ use crate::{
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// `url`, `timeout` and `rate_limit`, which every API source has.
+#[derive(Default)]
 pub struct Connection {
     url: Setting<Endpoint>,
     timeout: Setting<Period>,

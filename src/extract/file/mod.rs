@@ -1,13 +1,16 @@
 //! The `file` source: a path, a glob or a URL.
 
+mod address;
 mod arrivals;
 mod blobs;
 mod bucket;
 mod dated;
 mod disk;
 mod settle;
+mod sftp;
 mod store;
 mod template;
+mod web;
 
 use std::time::Duration;
 
@@ -34,18 +37,34 @@ pub struct FileSource {
     settle: Option<Duration>,
     /// In place of the environment's.
     azure: Option<azure::Settings>,
+    sftp: sftp::Settings,
+    web: web::Settings,
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let new_files_only = fields.optional("new_files_only").unwrap_or(false);
     let settle = fields.optional("settle").map(|Period(length)| length.unsigned_abs());
     let azure = fields.section("azure", azure::Settings::read);
-    Some(Box::new(FileSource { new_files_only, settle, azure, ..FileSource::at(fields.required("path")?) }))
+    let path: Option<Lazy<PathTemplate>> = fields.required("path");
+    // The keys of another scheme are unknown, unless a variable decides which it is.
+    let may_start =
+        |scheme| path.as_ref().is_none_or(|path| ["${", scheme].iter().any(|s| path.as_written().starts_with(s)));
+    let sftp = if may_start("sftp://") { sftp::Settings::read(fields) } else { Default::default() };
+    let web =
+        if may_start("https://") || may_start("http://") { web::Settings::read(fields) } else { Default::default() };
+    Some(Box::new(FileSource { new_files_only, settle, azure, sftp, web, ..FileSource::at(path?) }))
 }
 
 impl FileSource {
     fn at(path: Lazy<PathTemplate>) -> Self {
-        Self { path, new_files_only: false, settle: None, azure: None }
+        Self {
+            path,
+            new_files_only: false,
+            settle: None,
+            azure: None,
+            sftp: Default::default(),
+            web: Default::default(),
+        }
     }
 
     /// Reads a pipeline's `sample:`, which stands in for any batch.
@@ -77,6 +96,8 @@ impl FileSource {
             Some(("az" | "azure", _)) => {
                 Box::new(blobs::Blobs::new(&path, self.azure.as_ref().unwrap_or(request.azure))?)
             }
+            Some(("sftp", _)) => self.sftp.store(&path, request.project_root)?,
+            Some(("https" | "http", _)) => self.web.store(&path)?,
             _ => Box::new(disk::Disk { path, root: request.project_root.to_owned() }),
         })
     }
@@ -84,7 +105,8 @@ impl FileSource {
     /// The batch's path, or the path as written where a variable is not set.
     fn shown(&self, request: &Request<'_>) -> Result<String> {
         let written = |_| Ok(self.path.as_written().to_owned());
-        self.path.get().map_or_else(written, |path| path.fill(request.batch, request.window.is_some()))
+        let path = self.path.get().map_or_else(written, |path| path.fill(request.batch, request.window.is_some()))?;
+        Ok(address::shown(&path))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{ops::Range, str::FromStr};
 
+use super::address::{self, Address};
 use crate::{
     domain::{BatchId, Error, Result, Window, wording},
     lake::azure,
@@ -41,7 +42,8 @@ impl PathTemplate {
         for (name, range) in DATE_PARTS.into_iter().filter(|(name, _)| placeholders(&self.0).any(|used| used == *name))
         {
             let part = batch.as_str().get(range).filter(|_| has_window).ok_or_else(|| {
-                Error::config(format!("the path {} needs a {name}, which batch {batch} does not give", self.0))
+                let shown = address::shown(&self.0);
+                Error::config(format!("the path {shown} needs a {name}, which batch {batch} does not give"))
                     .with_remedy("use a batch id such as 2026-01-15 or 2026-01-15T09:15")
             })?;
             path = path.replace(&format!("{{{name}}}"), part);
@@ -59,8 +61,18 @@ impl FromStr for PathTemplate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        Self::checked(text).inspect_err(|_| address::conceal(text))
+    }
+}
+
+impl PathTemplate {
+    fn checked(text: &str) -> Result<Self, String> {
+        let address = Address::of(text);
+        address.as_ref().map(Address::check).transpose()?;
+        // A password may hold braces.
+        let filled = address.as_ref().map_or(text.to_owned(), |url| url.shown_server() + url.path);
         let known = || DATE_PARTS.iter().map(|(name, _)| *name).chain([BATCH_ID]);
-        if let Some(unknown) = placeholders(text).find(|used| known().all(|name| name != *used)) {
+        if let Some(unknown) = placeholders(&filled).find(|used| known().all(|name| name != *used)) {
             return Err(format!("there is no placeholder {{{unknown}}}; {}", wording::suggestion(unknown, known())));
         }
         match text.split_once("://") {
@@ -68,7 +80,8 @@ impl FromStr for PathTemplate {
             None | Some(("s3", _)) => Ok(Self(text.to_owned())),
             Some(("az" | "azure", _)) => Ok(azure::Url::refuse_token(text).map(|()| Self(text.to_owned()))?),
             Some(("file", path)) => Ok(Self(path.to_owned())),
-            Some(_) => Err("give a path, a glob or an s3:// or azure:// URL".to_owned()),
+            Some(_) if address.is_some() => Ok(Self(text.to_owned())),
+            Some(_) => Err("give a path, a glob, or an s3://, azure://, sftp:// or https:// URL".to_owned()),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The `rest` source: any HTTP API, from config alone.
 
-mod auth;
 mod endpoint;
 mod paging;
 mod reply;
@@ -9,10 +8,10 @@ mod template;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::{auth::AuthSettings, endpoint::Endpoint, template::Values};
+use self::{endpoint::Endpoint, template::Values};
 use super::{
     Request, Source,
-    api::{Connection, Lookback, Marks, Pages},
+    api::{AuthSettings, Connection, Lookback, Marks, Pages},
     watermark::{Tracker, Watermark},
 };
 use crate::{

@@ -19,11 +19,13 @@ pub struct Call {
     pub url: Url,
     pub headers: Vec<(String, String)>,
     pub body: Option<String>,
+    /// Asked of a successful reply. If not, the connection is dropped and the reply has an empty body.
+    pub wants_body: fn(&HeaderMap) -> bool,
 }
 
 impl Call {
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: Vec::new(), body: None }
+        Self { method, url, headers: Vec::new(), body: None, wants_body: |_| true }
     }
 
     pub fn get(url: Url) -> Self {

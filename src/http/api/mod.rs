@@ -187,7 +187,7 @@ impl Api {
             call = match (self.is_home(&target) && self.is_home(&call.url), is_get) {
                 (true, true) => Call { method: Method::GET, url: target, body: None, ..call },
                 (true, false) => Call { url: target, ..call },
-                (false, true) if !holds_secret(&target) => Call::get(target),
+                (false, true) if !holds_secret(&target) => Call { wants_body: call.wants_body, ..Call::get(target) },
                 (false, _) => {
                     let message =
                         format!("{} redirects to another host, {}", self.server.name, message::shown(&target));
@@ -216,7 +216,8 @@ impl Api {
         let mut response = request.send().await.map_err(failed)?;
         let unwritable = |cause| Error::io("write a temporary file", cause);
         let mut body = tempfile::tempfile().map_err(unwritable)?;
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        let is_wanted = !response.status().is_success() || (call.wants_body)(response.headers());
+        while is_wanted && let Some(chunk) = response.chunk().await.map_err(failed)? {
             body.write_all(&chunk).map_err(unwritable)?;
         }
         tracing::debug!("{action}: {}", response.status());

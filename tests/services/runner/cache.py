@@ -16,7 +16,7 @@ def cache_dir() -> Path:
 
 
 def ensure(name: str, pins: bytes, install: Callable[[Path], None]) -> Path:
-    """Returns the folder for `name` with these `pins`, calling `install` on it unless that was done in full."""
+    """The folder for `name` with these `pins`. Calls `install` on it, unless that was done in full."""
     folder = cache_dir() / f"{name}-{hashlib.sha256(pins).hexdigest()[:16]}"
     installed = folder / ".installed"
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from runner import SERVICES_DIR, SetupError, cache
 from runner.processes import Processes
 
 REMEDIES = {
-    "micromamba": "install it as https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html says",
+    "micromamba": "see "Micromamba Installation" at https://mamba.readthedocs.io",
     "npm": "install Node.js 20 or later: `apt-get install nodejs npm`",
     "apt-get": "without it, install MariaDB yourself and put `mariadbd` on PATH",
 }
@@ -43,7 +43,7 @@ def npm(name: str, processes: Processes) -> Path:
 
 
 def mariadb(processes: Processes) -> Path:
-    """The machine's own MariaDB, or else the distribution's packages, unpacked so that no system service starts."""
+    """The machine's own, or else the distribution's packages, unpacked so that no system service starts."""
     if server := shutil.which("mariadbd", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin"):
         return Path(server).resolve().parent.parent
     script = SERVICES_DIR / "runner/servers/unpack_mariadb.sh"

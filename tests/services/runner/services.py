@@ -14,8 +14,8 @@ from runner.processes import Processes
 class Service:
     """A server on loopback. Tests find it in `MEDALIST_TEST_<NAME>_URL`.
 
-    Its texts may use `{prefix}`, where it is installed, `{port}`, `{password}`, which is new for each run, and
-    `{state}`, an empty directory. Tests find each of `exports` in `MEDALIST_TEST_<NAME>_<KEY>`.
+    Its texts may use `{prefix}`, where it is installed, `{port}`, `{password}`, which is new for each run,
+    and `{state}`, an empty directory. Tests find each of `exports` in `MEDALIST_TEST_<NAME>_<KEY>`.
     """
 
     name: str

@@ -1,4 +1,4 @@
-//! The `auth:` block of a `rest` source.
+//! The `auth:` block of a `rest` source, or of a file on a web server.
 
 use percent_encoding::percent_decode_str;
 use url::Url;
