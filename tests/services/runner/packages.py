@@ -9,7 +9,7 @@ from runner import SERVICES_DIR, SetupError, cache
 from runner.processes import Processes
 
 REMEDIES = {
-    "micromamba": "see "Micromamba Installation" at https://mamba.readthedocs.io",
+    "micromamba": "follow the installation page of https://mamba.readthedocs.io",
     "npm": "install Node.js 20 or later: `apt-get install nodejs npm`",
     "apt-get": "without it, install MariaDB yourself and put `mariadbd` on PATH",
 }
