@@ -78,6 +78,14 @@ pub enum Command {
         #[command(flatten)]
         args: super::migrate::MigrateArgs,
     },
+    /// Run a range of batches, then transform once
+    Backfill(super::history::BackfillArgs),
+    /// Rebuild tables, ledger and positions from ingest, with no call to a source
+    Replay(super::history::ReplayArgs),
+    /// Prove that ingest, the stage and bronze still agree
+    Verify(super::history::BatchesArgs),
+    /// List or remove what is past its retention, and abandoned attempts
+    Prune(super::history::PruneArgs),
     /// Run each pipeline when its files appear or its condition turns true
     Watch(super::watch::WatchArgs),
     /// Show or reset watermarks and the files seen
@@ -128,6 +136,22 @@ pub struct ScopeArgs {
     /// Only this pipeline, and the models that it feeds; repeatable [default: all]
     #[arg(long, env = "MEDALIST_PIPELINE", value_delimiter = ',')]
     pub pipeline: Vec<Slug>,
+}
+
+#[derive(Args)]
+pub struct RangeArgs {
+    /// The first batch: a day (2026-01-15) or the start of a window in UTC (2026-01-15T09:15)
+    #[arg(long, env = "MEDALIST_FROM", value_name = "BATCH")]
+    pub from: Option<BatchId>,
+    /// The last batch, which is included
+    #[arg(long, env = "MEDALIST_TO", value_name = "BATCH")]
+    pub to: Option<BatchId>,
+}
+
+impl From<RangeArgs> for crate::pipeline::Range {
+    fn from(RangeArgs { from, to }: RangeArgs) -> Self {
+        Self { from, to }
+    }
 }
 
 /// Every step takes all of these, so that a scheduler can pass each the same flags.

@@ -3,6 +3,7 @@
 mod args;
 mod doctor;
 mod dotenv;
+mod history;
 mod init;
 mod inspect;
 mod logging;
@@ -93,6 +94,12 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
         Command::Sources { client, output } => return sources::run(&project()?, client.as_ref(), output.as_deref()),
         Command::State(args) => return state::run(&project()?, args, run, global.json, summary),
         Command::Watch(args) => return watch::run(&project()?, args, global, run, summary),
+        Command::Backfill(args) => {
+            return history::Context { project: &project()?, global, run, summary }.backfill(args);
+        }
+        Command::Replay(args) => return history::Context { project: &project()?, global, run, summary }.replay(args),
+        Command::Verify(args) => return history::Context { project: &project()?, global, run, summary }.verify(args),
+        Command::Prune(args) => return history::Context { project: &project()?, global, run, summary }.prune(args),
         Command::Validate(scope) => return validate(&project()?, &scope.into(), run),
         Command::Doctor { client } => {
             let request = Request { clients: client, ..Request::default() };

@@ -80,7 +80,7 @@ pub fn for_people(summary: &Summary, global: &Global) -> String {
     sections.iter().map(|section| format!("\n{section}")).collect()
 }
 
-fn number(count: Option<u64>) -> String {
+pub fn number(count: Option<u64>) -> String {
     count.map_or("-".to_owned(), thousands)
 }
 

@@ -224,17 +224,3 @@ impl Receipt {
         self.batch_order.min(self.loaded_at)
     }
 }
-
-/// What `watch` must still know after a restart.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct WatchNote {
-    pub format_version: u32,
-    /// Counts the writes.
-    pub revision: u64,
-    /// A batch whose run has begun and is not known to have finished.
-    pub unfinished: Option<BatchId>,
-    /// That batch's newest ingest before the run. A newer one is the run's own.
-    pub began_after: Option<AttemptId>,
-    /// The batch that the condition started. It is cleared when the condition turns false.
-    pub triggered: Option<BatchId>,
-}

@@ -68,7 +68,6 @@ pub struct SeenFile {
 /// Written to ingest by `medalist state --reset`. Positions of earlier epochs no longer count.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reset {
-    pub format_version: u32,
     pub epoch: u64,
     pub to: Option<Mark>,
     pub reset_at: Timestamp,
@@ -114,13 +113,11 @@ impl Positions {
         current.into_iter().flat_map(Position::files).map(|file| (&*file.origin, file)).collect()
     }
 
-    /// What the ledger records when `batch` loads with `offered`. A load that would leave a gap, or land a file
-    /// twice, is refused. With `replaces`, the batch's earlier loads are about to be deleted.
-    pub fn advanced(&self, batch: &str, offered: &Position, replaces: bool) -> Result<Position> {
-        let Progress::Watermark(stretch) = &offered.progress else {
-            return self.refuse_landed_files(batch, offered, replaces).map(|()| offered.clone());
-        };
-        let last = self.0.last().and_then(|(_, last)| Some((last, last.stretch()?)));
+    /// Refuses a load that would leave a gap, or land a file twice. With `replaces`, the batch's earlier loads are
+    /// about to be deleted.
+    pub fn admit(&self, batch: &str, offered: &Position, replaces: bool) -> Result<()> {
+        let Some(stretch) = offered.stretch() else { return self.refuse_landed_files(batch, offered, replaces) };
+        let last = self.last_stretch();
         let has_gap = |(last, so_far): (&Position, &Stretch)| {
             last.epoch == offered.epoch && so_far.end.rank() < stretch.start.rank()
         };
@@ -128,9 +125,17 @@ impl Positions {
             let message = format!("the batch was read from {start} on, but the ledger has no load that reaches so far");
             return Err(Error::refused(message).with_remedy("restore the earlier batches with `medalist replay`"));
         }
-        let Some((last, so_far)) = last.filter(|(last, _)| last.epoch >= offered.epoch) else {
-            return Ok(offered.clone());
-        };
+        Ok(())
+    }
+
+    fn last_stretch(&self) -> Option<(&Position, &Stretch)> {
+        self.0.last().and_then(|(_, last)| Some((last, last.stretch()?)))
+    }
+
+    /// What the ledger records when a batch loads with `offered`.
+    pub fn advanced(&self, offered: &Position) -> Position {
+        let last = self.last_stretch().filter(|(last, _)| last.epoch >= offered.epoch);
+        let (Some(stretch), Some((last, so_far))) = (offered.stretch(), last) else { return offered.clone() };
         let is_current = last.epoch == offered.epoch;
         let further = if is_current && stretch.end.rank() > so_far.end.rank() { stretch } else { so_far };
         let (fresher, read_at) = if is_current && offered.read_at >= last.read_at {
@@ -140,7 +145,7 @@ impl Positions {
         };
         let end = Checkpoint { mark: further.end.mark, rows: fresher.end.rows.clone() };
         let progress = Progress::Watermark(Stretch { end, column: further.column.clone(), ..stretch.clone() });
-        Ok(Position { epoch: last.epoch, read_at, progress })
+        Position { epoch: last.epoch, read_at, progress }
     }
 
     fn refuse_landed_files(&self, batch: &str, offered: &Position, replaces: bool) -> Result<()> {

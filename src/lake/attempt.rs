@@ -58,6 +58,10 @@ impl Attempt<'_> {
         Ok(())
     }
 
+    pub fn lacks_any<'f>(&self, files: impl IntoIterator<Item = &'f StoredFile>) -> Result<bool> {
+        files.into_iter().try_fold(false, |lacks, file| Ok(lacks || self.lake.open(&self.key(&file.name))?.is_none()))
+    }
+
     /// Streams a file. The read that reaches its end fails if it is not the file that the manifest describes.
     pub fn open(&self, file: &StoredFile) -> Result<Box<dyn Read + Send>> {
         let url = self.url(&file.name);

@@ -7,16 +7,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Attempt, Lake};
 use crate::domain::{
     AttemptId, BatchId, Error, Result, Slug,
-    manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest, WatchNote},
-    position::Reset,
+    manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
 };
 
 const MANIFEST: &str = "manifest.json";
-const RECEIPT: &str = "receipt.json";
-/// No batch id starts with `_`, so these cannot clash with a batch's folder.
+pub(super) const RECEIPT: &str = "receipt.json";
+/// No batch id starts with `_`, so this cannot clash with a batch's folder.
 const LATEST_RECEIPT: &str = "_latest_receipt.json";
-const RESET: &str = "_reset.json";
-const WATCH: &str = "_watch.json";
 
 /// One pipeline's part of the ingest and stage lakes.
 #[derive(Clone, Copy)]
@@ -38,7 +35,7 @@ impl<'a> PipelineFolder<'a> {
     }
 
     pub fn staged(&self, batch: &BatchId) -> BatchFolder<'a, StageManifest> {
-        let refresh = if self.is_incremental { "incremental" } else { "full_refresh" };
+        let refresh = self.refresh();
         BatchFolder { lake: self.stage, prefix: self.key(&format!("{refresh}/{batch}/")), manifest: PhantomData }
     }
 
@@ -60,28 +57,16 @@ impl<'a> PipelineFolder<'a> {
         read(self.ingest, &format!("{}{RECEIPT}", self.ingested(batch).prefix))
     }
 
-    pub fn last_reset(&self) -> Result<Reset> {
-        read(self.ingest, &self.key(RESET)).map(Option::unwrap_or_default)
-    }
-
-    pub fn write_reset(&self, reset: &Reset) -> Result<()> {
-        advance(self.ingest, &self.key(RESET), reset, |reset| (reset.epoch, reset.reset_at))
-    }
-
-    pub fn watch_note(&self) -> Result<WatchNote> {
-        read(self.ingest, &self.key(WATCH)).map(Option::unwrap_or_default)
-    }
-
-    pub fn write_watch_note(&self, note: &WatchNote) -> Result<()> {
-        advance(self.ingest, &self.key(WATCH), note, |note| note.revision)
-    }
-
     /// The receipt of the last batch, in batch order, that has loaded.
     pub fn latest_receipt(&self) -> Result<Option<Receipt>> {
         read(self.ingest, &self.key(LATEST_RECEIPT))
     }
 
-    fn key(&self, rest: &str) -> String {
+    pub(super) fn refresh(&self) -> &'static str {
+        if self.is_incremental { "incremental" } else { "full_refresh" }
+    }
+
+    pub(super) fn key(&self, rest: &str) -> String {
         format!("{}/{}/{rest}", self.domain, self.pipeline)
     }
 }
@@ -135,7 +120,7 @@ impl<'a, M: Manifest> BatchFolder<'a, M> {
     }
 }
 
-fn read<T: DeserializeOwned>(lake: &dyn Lake, key: &str) -> Result<Option<T>> {
+pub(super) fn read<T: DeserializeOwned>(lake: &dyn Lake, key: &str) -> Result<Option<T>> {
     let Some(mut source) = lake.open(key)? else { return Ok(None) };
     let mut bytes = Vec::new();
     source.read_to_end(&mut bytes).map_err(|cause| Error::io(format_args!("read {}", lake.url(key)), cause))?;
@@ -148,15 +133,19 @@ where
     T: Serialize + DeserializeOwned,
     O: Ord,
 {
-    let mut content = serde_json::to_vec_pretty(document).map_err(|cause| Error::other(cause.to_string()))?;
-    content.push(b'\n');
+    let content = encode(document)?;
     lake.update(key, &mut |current| {
         let current = current.map(|bytes| decode::<T>(bytes, &lake.url(key))).transpose()?;
         Ok(current.is_none_or(|current| order(&current) < order(document)).then(|| content.clone()))
     })
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8], url: &str) -> Result<T> {
+pub(super) fn encode(document: &impl Serialize) -> Result<Vec<u8>> {
+    let text = serde_json::to_string_pretty(document).map_err(|cause| Error::other(cause.to_string()))?;
+    Ok((text + "\n").into_bytes())
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8], url: &str) -> Result<T> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         format_version: u32,

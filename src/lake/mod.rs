@@ -6,8 +6,10 @@ pub mod azure;
 mod conformance;
 mod layout;
 mod local;
+pub mod notes;
 mod remote;
 pub mod s3;
+mod survey;
 
 use std::{
     collections::BTreeSet,
@@ -20,6 +22,7 @@ use jiff::Timestamp;
 pub use attempt::{Attempt, FileWriter};
 pub use layout::{BatchFolder, PipelineFolder};
 pub use local::LocalLake;
+pub use survey::BatchObjects;
 
 use crate::domain::{Checksum, Result};
 

@@ -9,7 +9,7 @@ use crate::{
         CopiedFile, Session,
         ops::{
             self,
-            builds::{BuildLog, History},
+            builds::BuildLog,
             loads::{Ledger, Load},
         },
     },
@@ -49,8 +49,12 @@ impl Found {
     }
 
     pub fn admit(&self, session: &mut dyn Session, request: &Request<'_>, manifest: &StageManifest) -> Result<()> {
-        self.refuse_older_attempt(manifest)?;
-        self.refuse_lost_rows(request, manifest)?;
+        if request.replay.is_none() || request.settings.strategy.replaces() {
+            self.refuse_older_attempt(manifest)?;
+        }
+        if request.replay.is_none() {
+            self.refuse_lost_rows(request, manifest)?;
+        }
         if request.settings.strategy == Strategy::TruncateInsert && !request.force {
             self.wait_for_silver(session, request)?;
         }
@@ -113,10 +117,7 @@ impl Found {
         let numbered = others.map(|batch| (self.latest_load(batch).map_or(0, |load| load.number), batch));
         let Some((needed, batch)) = numbered.max() else { return Ok(()) };
         for reader in request.readers {
-            let log = BuildLog::of(reader);
-            let has_log = !session.describe(&[&log.table().name])?.is_empty();
-            let history = if has_log { log.history(session)? } else { History::default() };
-            if log.taken(&history, request.table).is_none_or(|taken| taken.through < needed) {
+            if BuildLog::of(reader).through(session, request.table)? < needed.max(1) {
                 let (table, reader) = (request.table.label(), reader.full_label());
                 let message =
                     format!("truncating {table} would remove batch {batch}, which {reader} has not taken yet");

@@ -9,6 +9,7 @@ mod transaction;
 
 pub use drift::Drift;
 pub use position::positions;
+pub use receipt::{complete as complete_receipt, record_pruned};
 pub use settings::{Settings, Strategy};
 
 use crate::{
@@ -27,6 +28,15 @@ pub struct Request<'a> {
     /// The silver models that read the table.
     pub readers: &'a [TableName],
     pub force: bool,
+    pub replay: Option<Replay<'a>>,
+}
+
+/// A load that has passed the guards before. Its receipt stays as it is, since receipts give the order of a replay.
+#[derive(Clone, Copy)]
+pub struct Replay<'a> {
+    pub manifest: &'a StageManifest,
+    /// The batch's first delivery, which replaces its rows even under `append`.
+    pub is_first: bool,
 }
 
 pub struct Loaded {
@@ -35,11 +45,14 @@ pub struct Loaded {
 }
 
 pub fn load(warehouse: &dyn Warehouse, login: &Login, request: &Request<'_>) -> Result<Loaded> {
-    let manifest = newest_stage(request)?;
+    let manifest = request.replay.map_or_else(|| newest_stage(request), |replay| Ok(replay.manifest.clone()))?;
     let attempt = request.folder.staged(request.batch).attempt(&manifest.attempt);
     let loader = transaction::Loader::new(request, StagedBatch { attempt, manifest: &manifest });
     // A passing fault leaves the transaction in doubt, so each try has a session of its own.
     let loaded = retry::repeat(|| loader.run(&mut *warehouse.connect(login)?))?;
+    if request.replay.is_some() {
+        return Ok(loaded);
+    }
     request.folder.write_receipt(&receipt::of(&loaded.entry, manifest.run_id.clone(), manifest.staged_at)?).map_err(
         |error| error.within("the load committed, but its receipt was not written").with_remedy("run the load again"),
     )?;

@@ -39,8 +39,20 @@ pub fn positions(
 /// What to record for a batch that offers this position. It needs the table's lock.
 pub(super) fn advance(session: &mut dyn Session, request: &Request<'_>, offered: &Position) -> Result<Position> {
     let batch = request.batch.as_str();
-    let so_far = by_batch(Ledger::of(request.table).positions(session, offered.stretch().map(|_| batch))?);
-    so_far.advanced(batch, offered, request.settings.strategy.replaces())
+    let so_far = so_far(session, request.table, batch, offered)?;
+    if request.replay.is_none() {
+        so_far.admit(batch, offered, request.settings.strategy.replaces())?;
+    }
+    Ok(so_far.advanced(offered))
+}
+
+pub(super) fn so_far(
+    session: &mut dyn Session,
+    table: &TableName,
+    batch: &str,
+    offered: &Position,
+) -> Result<Positions> {
+    Ledger::of(table).positions(session, offered.stretch().map(|_| batch)).map(by_batch)
 }
 
 fn by_batch(loads: Vec<(Load, Position)>) -> Positions {

@@ -2,17 +2,25 @@
 
 use jiff::Timestamp;
 
+use super::{Strategy, position};
 use crate::{
     domain::{
-        AttemptId, BatchId, Error, Result, RunId,
+        Error, Result, RunId, Slug, TableName,
         manifest::{FORMAT_VERSION, Receipt},
+        position::Position,
     },
     lake::PipelineFolder,
-    warehouse::ops::loads::Load,
+    warehouse::{
+        Session,
+        ops::{
+            self, Lock,
+            loads::{Ledger, Load},
+        },
+    },
 };
 
 pub fn of(load: &Load, stage_run_id: RunId, staged_at: Timestamp) -> Result<Receipt> {
-    let (batch_id, ingest_attempt, stage_attempt) = ids(load)?;
+    let (batch_id, ingest_attempt, stage_attempt) = load.ids()?;
     Ok(Receipt {
         format_version: FORMAT_VERSION,
         batch_id,
@@ -30,7 +38,7 @@ pub fn of(load: &Load, stage_run_id: RunId, staged_at: Timestamp) -> Result<Rece
 
 /// Writes the receipt of a load whose process died just after its COMMIT.
 pub fn complete(folder: PipelineFolder<'_>, load: &Load) -> Result<()> {
-    let (batch, ingest_attempt, stage_attempt) = ids(load)?;
+    let (batch, ingest_attempt, stage_attempt) = load.ids()?;
     let is_written = folder.receipt(&batch)?.is_some_and(|receipt| receipt.ingest_attempt >= ingest_attempt);
     if is_written || folder.ingested(&batch).manifest(&ingest_attempt)?.is_none() {
         return Ok(());
@@ -42,9 +50,41 @@ pub fn complete(folder: PipelineFolder<'_>, load: &Load) -> Result<()> {
     folder.write_receipt(&of(load, run, load.staged_at)?)
 }
 
-fn ids(load: &Load) -> Result<(BatchId, AttemptId, AttemptId)> {
-    let ids = || {
-        Ok((load.batch_id.parse()?, load.ingest_attempt.clone().try_into()?, load.stage_attempt.clone().try_into()?))
-    };
-    ids().map_err(|why: String| Error::other(format!("load {} of OPS.LOADS is damaged: {why}", load.number)))
+/// Gives a rebuilt ledger the load of a batch whose ingest was pruned, so that its position is not forgotten.
+pub fn record_pruned(
+    session: &mut dyn Session,
+    table: &TableName,
+    (pipeline, strategy): (&Slug, Strategy),
+    receipt: &Receipt,
+    position: Option<&Position>,
+) -> Result<()> {
+    let (ledger, lock, batch) = (Ledger::of(table), Lock::of(table), receipt.batch_id.as_str());
+    ops::prepare(session, &[ledger.table(), lock.table()], &[])?;
+    // Nothing is truncated here, and a row that said so would write off the batches before it.
+    let strategy = if strategy == Strategy::TruncateInsert { Strategy::BatchReplace } else { strategy };
+    lock.transaction(session, |session| {
+        let advance = |offered| position::so_far(session, table, batch, offered).map(|so_far| so_far.advanced(offered));
+        let position = position.map(advance).transpose()?;
+        let load = Load {
+            number: ledger.of_batches(session, &[])?.last().map_or(0, |load| load.number) + 1,
+            id: uuid::Uuid::now_v7().to_string(),
+            pipeline: pipeline.to_string(),
+            batch_id: batch.to_owned(),
+            batch_order: receipt.batch_order,
+            strategy: strategy.as_str().to_owned(),
+            ingest_attempt: receipt.ingest_attempt.to_string(),
+            stage_attempt: receipt.stage_attempt.to_string(),
+            rows_read: receipt.rows,
+            rows_rejected: 0,
+            rows_staged: receipt.rows,
+            rows_loaded: 0,
+            rows_deleted: 0,
+            batch_rows: receipt.rows,
+            content_digest: receipt.content_digest.clone(),
+            run_id: receipt.stage_run_id.as_str().to_owned(),
+            staged_at: receipt.staged_at,
+            loaded_at: receipt.loaded_at,
+        };
+        ledger.record(session, &load, position.as_ref())
+    })
 }

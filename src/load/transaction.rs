@@ -100,19 +100,21 @@ impl<'a> Loader<'a> {
         let found = Found::read(session, request)?;
         let previous = found.latest_load(request.batch.as_str());
         found.admit(session, request, manifest)?;
-        found.warn_of_going_back(request, manifest);
+        if request.replay.is_none() {
+            found.warn_of_going_back(request, manifest);
+        }
         let position = manifest.position.as_ref().map(|offered| position::advance(session, request, offered));
         let position = position.transpose()?;
 
         let (rows_deleted, rows_kept) = match strategy {
-            Strategy::BatchReplace => {
+            Strategy::Append if !request.replay.is_some_and(|replay| replay.is_first) => (0, found.rows()),
+            Strategy::BatchReplace | Strategy::Append => {
                 let batch = literal(request.batch.as_str());
                 (session.execute(&format!(r#"DELETE FROM {table} WHERE "BATCH_ID" = {batch}"#))?.count()?, 0)
             }
             Strategy::TruncateInsert => {
                 session.execute(&format!("TRUNCATE TABLE {table}")).map(|_| (found.rows(), 0))?
             }
-            Strategy::Append => (0, found.rows()),
         };
         // The ledger alone is not believed: the rows must still be in the table.
         let already_there = rows_kept >= manifest.rows.staged

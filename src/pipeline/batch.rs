@@ -2,15 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::{Job, PipelineSummary, Status, Step, Summary, models, state};
+use super::{Job, PipelineSummary, Status, Step, Summary, dbt, models, state};
 use crate::{
-    domain::{BatchId, Ident, Result, Slug, TableName, shutdown, wording::count},
+    domain::{
+        BatchId, Error, Ident, Result, Slug, TableName,
+        manifest::{IngestManifest, Receipt, StageManifest},
+        shutdown,
+        wording::count,
+    },
     extract,
     lake::PipelineFolder,
     load::{self, Strategy},
     project::{Client, Pipeline},
     stage,
-    transform::dbt::Progress,
 };
 
 /// Adds each pipeline's batch to `summary`, and gives the bronze tables whose batch did not get through.
@@ -27,11 +31,11 @@ pub fn run_all<'a>(job: &Job<'a>, steps: &[Step], held: &[&Slug], summary: &mut 
         let batch = job.batch_of(pipeline, now)?;
         let stage = stage.as_deref().unwrap_or(&*ingest);
         let folder = client.folder(pipeline, &*ingest, stage);
-        let mut report = PipelineSummary::new(&client.name, &pipeline.name, &batch, &pipeline.table);
+        let mut run = Run::new(job, client, pipeline, batch, folder);
         if held.contains(&&client.name) {
-            (report.status, report.error) = (Status::Skipped, Some("its migration failed".to_owned()));
+            (run.report.status, run.report.error) = (Status::Skipped, Some("its migration failed".to_owned()));
         }
-        runs.push(Run { job, client, pipeline, batch, folder, report });
+        runs.push(run);
     }
     // The loads come together at the end, so that the warehouse is busy for one short stretch.
     for phase in [&[Step::Extract, Step::Stage][..], &[Step::Load]] {
@@ -45,18 +49,55 @@ pub fn run_all<'a>(job: &Job<'a>, steps: &[Step], held: &[&Slug], summary: &mut 
     Ok(stale)
 }
 
-struct Run<'a> {
+pub(super) struct Run<'a> {
     job: &'a Job<'a>,
     client: &'a Client,
     pipeline: &'a Pipeline,
     batch: BatchId,
     folder: PipelineFolder<'a>,
-    report: PipelineSummary,
+    pub report: PipelineSummary,
+    pub replayed: Option<Replayed<'a>>,
 }
 
-impl Run<'_> {
+/// An earlier load, which is done again in place of the batch's newest attempt.
+pub(super) struct Replayed<'a> {
+    pub receipt: &'a Receipt,
+    pub ingest: IngestManifest,
+    pub is_first: bool,
+    pub staged: Option<StageManifest>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        job: &'a Job<'a>,
+        client: &'a Client,
+        pipeline: &'a Pipeline,
+        batch: BatchId,
+        folder: PipelineFolder<'a>,
+    ) -> Self {
+        let report = PipelineSummary::new(&client.name, &pipeline.name, &batch, &pipeline.table);
+        Self { job, client, pipeline, batch, folder, report, replayed: None }
+    }
+
+    /// Loads one of many batches, reports it, and gives whether it got through.
+    pub fn load_in_series(mut self, summary: &mut Summary) -> bool {
+        if self.report.status == Status::Ok && self.pipeline.load.strategy == Strategy::TruncateInsert {
+            dbt::hand_overs(self.job).for_each(|hand_over| hand_over.catch_up(Some(&self.batch)));
+        }
+        self.take(Step::Load, &Step::ALL, summary);
+        let has_loaded = self.report.status == Status::Ok;
+        summary.pipelines.push(self.report);
+        has_loaded
+    }
+
+    pub fn fail(&mut self, error: Error, summary: &mut Summary) {
+        (self.report.status, self.report.error) = (Status::of(&error), Some(error.message()));
+        let (client, pipeline) = (&self.client.name, &self.pipeline.name);
+        summary.fail(error.within(format_args!("client {client}, pipeline {pipeline}, batch {}", self.batch)));
+    }
+
     /// Takes one of `steps`, unless an earlier one failed.
-    fn take(&mut self, step: Step, steps: &[Step], summary: &mut Summary) {
+    pub fn take(&mut self, step: Step, steps: &[Step], summary: &mut Summary) {
         if self.report.status != Status::Ok {
             return;
         }
@@ -69,8 +110,7 @@ impl Run<'_> {
             Step::Migrate | Step::Transform | Step::Test => Ok(()),
         });
         if let Err(error) = result {
-            (self.report.status, self.report.error) = (Status::of(&error), Some(error.message()));
-            summary.fail(error.within(format_args!("client {client}, pipeline {pipeline}, batch {}", self.batch)));
+            self.fail(error, summary);
         }
     }
 
@@ -92,7 +132,17 @@ impl Run<'_> {
     }
 
     fn stage(&mut self) -> Result<()> {
-        let rows = stage::stage(self.folder, &self.batch, self.job.run, &self.pipeline.stage)?.rows;
+        let rows = match &mut self.replayed {
+            None => stage::stage(self.folder, &self.batch, self.job.run, &self.pipeline.stage)?.rows,
+            Some(Replayed { receipt, ingest, staged, .. }) => {
+                let manifest = staged.insert(stage::restage(self.folder, ingest, receipt, &self.pipeline.stage)?);
+                if manifest.content_digest != receipt.content_digest {
+                    let before = count(receipt.rows, "row");
+                    tracing::warn!("today's config gives other rows than the {before} that first loaded");
+                }
+                manifest.rows
+            }
+        };
         tracing::info!("staged {} of {}", count(rows.staged, "row"), rows.read);
         self.report.count_staging(rows.read, rows.staged, rows.rejected);
         Ok(())
@@ -114,6 +164,10 @@ impl Run<'_> {
             settings: &self.pipeline.load,
             readers: &readers,
             force: job.request.force,
+            replay: self
+                .replayed
+                .as_ref()
+                .and_then(|again| Some(load::Replay { manifest: again.staged.as_ref()?, is_first: again.is_first })),
         };
         let load::Loaded { entry, drift } = load::load(job.warehouse(), &login, &request)?;
         match entry.rows_loaded {
@@ -134,10 +188,7 @@ impl Run<'_> {
         }
         match self.job.model_problems(self.client).into_iter().next() {
             Some(problem) => Err(problem.within("cannot tell which models read the table")),
-            None => {
-                let dbt = self.client.dbt.as_ref().map(|_| Progress::of(&self.client.database).reader);
-                Ok(self.job.graph().readers(&self.pipeline.table).into_iter().chain(dbt).collect())
-            }
+            None => Ok(self.job.readers(self.client, self.pipeline)),
         }
     }
 }

@@ -69,6 +69,9 @@ pub fn migrate(job: &Job<'_>, options: &Options, summary: &mut Summary) {
 
 /// What `run` does first on the embedded warehouse. Gives the clients that must load nothing.
 pub(super) fn before_run<'a>(job: &Job<'a>, summary: &mut Summary) -> Vec<&'a Slug> {
+    if job.project.environment.snowflake.is_some() {
+        return Vec::new();
+    }
     let is_concerned = |client: &&Client| {
         job.request.pipelines.is_empty() || job.pipelines.iter().any(|(owner, _)| owner.name == client.name)
     };

@@ -1,19 +1,26 @@
 //! Runs the steps for the chosen clients and pipelines. A failure stops only what depends on it.
 
+pub mod backfill;
 mod batch;
 pub mod dbt;
 pub mod doctor;
 pub mod inspect;
+mod ledger;
 pub mod migrations;
 mod models;
 pub mod plan;
+pub mod prune;
+mod range;
+pub mod replay;
 pub mod state;
 mod summary;
+pub mod verify;
 pub mod watch;
 
-use std::{cell::OnceCell, collections::BTreeSet};
+use std::{collections::BTreeSet, sync::OnceLock};
 
 use jiff::Timestamp;
+pub use range::Range;
 pub use summary::{ModelSummary, PipelineSummary, Status, Summary, TestSummary};
 
 use crate::{
@@ -66,7 +73,7 @@ pub struct Job<'a> {
     pub pipelines: Vec<(&'a Client, &'a Pipeline)>,
     warehouse: Box<dyn Warehouse>,
     /// Compiled when first needed: `extract` and `stage` never read the models.
-    graph: OnceCell<Graph>,
+    graph: OnceLock<Graph>,
 }
 
 struct Lakes {
@@ -106,7 +113,7 @@ impl<'a> Job<'a> {
             pipelines: all().filter(|(_, pipeline)| chosen(&request.pipelines, &pipeline.name)).collect(),
             clients,
             warehouse: project.environment.warehouse(&project.root),
-            graph: OnceCell::new(),
+            graph: OnceLock::new(),
         };
         if models {
             problems.extend(job.clients.iter().flat_map(|client| job.model_problems(client)));
@@ -126,10 +133,9 @@ impl<'a> Job<'a> {
 
     pub fn run(&self, steps: &[Step], summary: &mut Summary) -> Result<()> {
         let selection = steps.iter().any(Step::needs_models).then(|| self.selection()).transpose()?;
-        let migrates = steps.contains(&Step::Migrate) && self.project.environment.snowflake.is_none();
-        let held = if migrates { migrations::before_run(self, summary) } else { Vec::new() };
+        let held = if steps.contains(&Step::Migrate) { migrations::before_run(self, summary) } else { Vec::new() };
         if steps.contains(&Step::Load) && steps.contains(&Step::Transform) {
-            dbt::hand_overs(self).for_each(|hand_over| hand_over.catch_up());
+            dbt::hand_overs(self).for_each(|hand_over| hand_over.catch_up(None));
         }
         let stale = if steps.iter().all(Step::needs_models) {
             Vec::new()
@@ -187,7 +193,7 @@ impl<'a> Job<'a> {
             clients: self.clients.clone(),
             pipelines: self.pipelines.clone(),
             warehouse: self.project.environment.warehouse(&self.project.root),
-            graph: OnceCell::new(),
+            graph: OnceLock::new(),
             ..*self
         }
     }

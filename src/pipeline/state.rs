@@ -7,11 +7,9 @@ use super::Job;
 use crate::{
     domain::{
         Error, Mark, Result, Slug,
-        manifest::FORMAT_VERSION,
         position::{Reset, SeenFile},
     },
     extract::Memory,
-    http::retry,
     lake::PipelineFolder,
     load,
     project::{Client, Pipeline},
@@ -39,11 +37,12 @@ pub(super) fn memory(
     batch: &str,
 ) -> Result<Memory> {
     // A warehouse of its own, so that the embedded one is free again while the source is read.
-    let (warehouse, login) = (job.afresh().warehouse, client.login(job.run)?);
+    let job = job.afresh();
     let only = pipeline.source.watermark().map(|_| batch);
-    let positions = retry::repeat(|| load::positions(&mut *warehouse.connect(&login)?, folder, &pipeline.table, only))
+    let positions = job
+        .in_session(client, |session| load::positions(session, folder, &pipeline.table, only))
         .map_err(|error| error.within("cannot read the source's position"))?;
-    Ok(Memory { positions, reset: folder.last_reset()?, replaces: pipeline.load.strategy.replaces() })
+    Ok(Memory { positions, reset: folder.note()?, replaces: pipeline.load.strategy.replaces() })
 }
 
 pub fn show(job: &Job<'_>) -> Result<Vec<State>> {
@@ -81,7 +80,7 @@ pub fn reset(job: &Job<'_>, to: Option<Mark>) -> Result<()> {
     let folder = lakes.folder(client, pipeline);
     let Memory { positions, reset, .. } = memory(job, client, pipeline, folder, "")?;
     let epoch = positions.0.iter().map(|(_, position)| position.epoch).fold(reset.epoch, u64::max) + 1;
-    folder.write_reset(&Reset { format_version: FORMAT_VERSION, epoch, to, reset_at: Timestamp::now() })?;
+    folder.change_note(|reset| *reset = Reset { epoch, to, reset_at: Timestamp::now() })?;
     tracing::info!("the position of {} is reset; bronze keeps its rows, so those read again land again", pipeline.name);
     Ok(())
 }

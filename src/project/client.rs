@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::{SignedDuration, tz::TimeZone};
 
-use super::{Trigger, templates};
+use super::{Retention, Trigger, templates};
 use crate::{
     config::{Fields, Node, Period, Place, Problems, Setting, Value, Zone},
     domain::{Error, Ident, Result, RunId, Schedule, Schema, Slug, TableName},
@@ -46,6 +46,7 @@ pub struct Pipeline {
     pub silver: Option<SilverSpec>,
     pub freshness: Option<Freshness>,
     pub description: Option<String>,
+    pub retention: Retention,
     pub trigger: Option<Trigger>,
 }
 
@@ -101,8 +102,9 @@ impl Client {
             fields.report("vars", "is not a mapping", "write `name: value` lines under it");
         }
         self.dbt = dbt::Settings::read(fields, self.vars.as_ref());
+        let retention = Retention::default().overridden(fields);
         self.pipelines = fields.named("pipelines", |name, node| {
-            Fields::read(node, problems, |fields| Pipeline::read(name, fields, &self.database, &timezone))
+            Fields::read(node, problems, |fields| Pipeline::read(name, fields, &self.database, &timezone, retention))
         });
         for (index, pipeline) in self.pipelines.iter().enumerate() {
             for earlier in &self.pipelines[..index] {
@@ -134,7 +136,13 @@ impl Client {
 }
 
 impl Pipeline {
-    fn read(name: Slug, fields: &mut Fields<'_>, database: &Ident, timezone: &TimeZone) -> Option<Self> {
+    fn read(
+        name: Slug,
+        fields: &mut Fields<'_>,
+        database: &Ident,
+        timezone: &TimeZone,
+        retention: Retention,
+    ) -> Option<Self> {
         fields.require("source");
         let mut stage = stage::Settings::read(fields);
         let source = fields.section("source", |fields| {
@@ -155,6 +163,7 @@ impl Pipeline {
         let sample = FileSource::read_sample(fields);
         let freshness = Freshness::read(fields);
         let description = fields.optional("description");
+        let retention = retention.overridden(fields);
         let trigger = Trigger::read(fields, source.as_ref().is_none_or(|source| source.as_files().is_some()));
         Some(Self {
             name,
@@ -168,6 +177,7 @@ impl Pipeline {
             silver,
             freshness,
             description,
+            retention,
             trigger,
         })
     }

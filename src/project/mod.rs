@@ -2,6 +2,7 @@
 
 mod client;
 mod environment;
+mod retention;
 mod sharing;
 mod templates;
 mod watch;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use client::{Client, Pipeline};
 pub use environment::{Environment, LakeSetting, Location};
+pub use retention::Retention;
 pub use watch::Trigger;
 
 use crate::{

@@ -1,7 +1,5 @@
 //! Writes a row as a line of staged CSV, with its key, hash and other metadata. No I/O, and no allocation per row.
 
-use std::fmt;
-
 use memchr::{memchr2, memchr3};
 use sha2::{Digest, Sha256};
 
@@ -11,35 +9,11 @@ use super::{
     settings::MB,
 };
 use crate::domain::{
+    HashSum,
     manifest::StagedColumn,
     naming::{METADATA, RECORD_KEY},
     sql::utc_text,
 };
-
-/// The sum of record hashes modulo 2^256, which does not depend on their order.
-#[derive(Clone, Copy, Default)]
-pub struct HashSum {
-    high: u128,
-    low: u128,
-}
-
-impl HashSum {
-    fn of(hash: &[u8; 32]) -> Self {
-        let (halves, _) = hash.as_chunks();
-        Self { high: u128::from_be_bytes(halves[0]), low: u128::from_be_bytes(halves[1]) }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        let (low, carry) = self.low.overflowing_add(other.low);
-        *self = Self { high: self.high.wrapping_add(other.high).wrapping_add(carry.into()), low };
-    }
-}
-
-impl fmt::Display for HashSum {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}{:032x}", self.high, self.low)
-    }
-}
 
 /// The first line of every part.
 pub fn header(columns: &[StagedColumn]) -> Vec<u8> {

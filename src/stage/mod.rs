@@ -29,7 +29,7 @@ use self::{columns::Survey, pass::Outcome, unpack::Label};
 use crate::{
     domain::{
         AttemptId, BatchId, Error, Result, RunId,
-        manifest::{FORMAT_VERSION, IngestManifest, Reading, StageManifest, StagedColumn},
+        manifest::{FORMAT_VERSION, IngestManifest, Reading, Receipt, StageManifest, StagedColumn},
         wording::count,
     },
     lake::{Attempt, PipelineFolder},
@@ -51,16 +51,45 @@ struct Job<'a> {
 
 /// Stages the batch's newest ingest as a new attempt. Nothing is published unless every row is accounted for.
 pub fn stage(folder: PipelineFolder<'_>, batch: &BatchId, run: &RunId, settings: &Settings) -> Result<StageManifest> {
-    let (ingested, staged) = (folder.ingested(batch), folder.staged(batch));
     // Every id is older than the reading of ingest, so a slow staging cannot outrank one of a later extract.
-    let first = AttemptId::after(staged.newest()?.as_ref().map(|newest| &newest.attempt));
-    let attempts: Vec<_> = successors(Some(first), |id| Some(AttemptId::after(Some(id)))).take(MOST_PASSES).collect();
+    let (attempts, ingested) = (next_attempts(folder, batch)?, folder.ingested(batch));
     let ingest = ingested.newest()?.ok_or_else(|| {
         Error::no_data(format!("batch {batch} has not been extracted: {} has no manifest", ingested.url()))
             .with_remedy(format!("run `medalist extract --batch-id {batch}` first"))
     })?;
-    let ingest_attempt = ingested.attempt(&ingest.attempt);
+    stage_as(folder, &ingest, attempts, (run, now()?), settings)
+}
 
+/// Stages an attempt that has loaded before, with the metadata that its rows had then.
+pub fn restage(
+    folder: PipelineFolder<'_>,
+    ingest: &IngestManifest,
+    receipt: &Receipt,
+    settings: &Settings,
+) -> Result<StageManifest> {
+    stage_as(
+        folder,
+        ingest,
+        next_attempts(folder, &ingest.batch_id)?,
+        (&receipt.stage_run_id, receipt.staged_at),
+        settings,
+    )
+}
+
+fn next_attempts(folder: PipelineFolder<'_>, batch: &BatchId) -> Result<Vec<AttemptId>> {
+    let first = AttemptId::after(folder.staged(batch).newest()?.as_ref().map(|newest| &newest.attempt));
+    Ok(successors(Some(first), |id| Some(AttemptId::after(Some(id)))).take(MOST_PASSES).collect())
+}
+
+fn stage_as(
+    folder: PipelineFolder<'_>,
+    ingest: &IngestManifest,
+    attempts: Vec<AttemptId>,
+    (run, staged_at): (&RunId, Timestamp),
+    settings: &Settings,
+) -> Result<StageManifest> {
+    let (ingest_attempt, staged) =
+        (folder.ingested(&ingest.batch_id).attempt(&ingest.attempt), folder.staged(&ingest.batch_id));
     let mut survey = Survey::new(settings);
     let mut members = Vec::new();
     for file in &ingest.files {
@@ -72,7 +101,7 @@ pub fn stage(folder: PipelineFolder<'_>, batch: &BatchId, run: &RunId, settings:
             &mut survey,
         )?);
     }
-    let job = Job { ingest: &ingest, ingest_attempt, members: &members, run, staged_at: now()?, settings };
+    let job = Job { ingest, ingest_attempt, members: &members, run, staged_at, settings };
     for attempt in attempts {
         let Some(outcome) = pass::run(&job, &staged.attempt(&attempt), &mut survey)? else {
             info!("a column first appears late in the batch, so staging starts over with all of them");

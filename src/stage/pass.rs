@@ -16,7 +16,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use super::{
     Job,
     columns::Survey,
-    encode::{self, HashSum},
+    encode,
     feed::Feed,
     parts::{Order, PartWriter},
     place,
@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     domain::{
-        Error, Result,
+        Error, HashSum, Result,
         manifest::{Detected, Part, RowCounts, StagedColumn, StoredFile},
         sql,
     },

@@ -14,7 +14,7 @@ use crossbeam_channel::Receiver;
 use super::{
     Job, Position,
     columns::{Columns, NewKey},
-    encode::{Encoder, HashSum},
+    encode::Encoder,
     feed::{Block, Lease},
     hide::Masker,
     place,
@@ -22,7 +22,7 @@ use super::{
     rejects::Reject,
     row::{Fault, Row},
 };
-use crate::domain::{Result, manifest::StagedColumn};
+use crate::domain::{HashSum, Result, manifest::StagedColumn};
 
 /// What some consecutive records of one file gave.
 pub struct Chunk<'a> {

@@ -225,6 +225,13 @@ impl Graph {
         let readers = self.nodes.iter().filter(|node| node.depends_on_rows_of(bronze) && !node.is_ephemeral());
         readers.filter(keeps_rows).map(|node| node.table.clone()).collect()
     }
+
+    /// The models that would lose a batch when `bronze` does.
+    pub fn mirrors<'a>(&'a self, bronze: &'a TableName) -> impl Iterator<Item = &'a TableName> {
+        let is_mirror =
+            |node: &&Node| matches!(node.kind, Kind::Model(_)) && !node.accumulates() && !node.is_ephemeral();
+        self.nodes.iter().filter(is_mirror).filter(|node| node.inputs.contains(bronze)).map(|node| &node.table)
+    }
 }
 
 fn declared(client: &ClientScope<'_>, spec: &SilverSpec, bronze: &TableName) -> (Node, Test) {

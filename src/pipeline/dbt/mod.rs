@@ -7,10 +7,9 @@ pub(super) use order::run_among_models;
 
 use super::{Job, ModelSummary, Status, Step, Summary, models};
 use crate::{
-    domain::{Result, Schema, Slug, TableName},
-    http::retry,
+    domain::{BatchId, Result, Schema, Slug, TableName},
     load::Strategy,
-    project::{Client, Pipeline},
+    project::{Client, Pipeline, Retention},
     transform::{
         Selection,
         dbt::{self, Call, Invocation, Progress, Settings},
@@ -44,7 +43,7 @@ pub fn plan(job: &Job<'_>) -> Result<Vec<DbtPlan>> {
     hand_overs(job).map(planned).collect()
 }
 
-/// The newest load of each table that is truncated by its next.
+/// The newest load of each table that is truncated by its next, or pruned.
 type Offered<'a> = Vec<(&'a TableName, Taken)>;
 
 impl<'a> HandOver<'a> {
@@ -61,17 +60,17 @@ impl<'a> HandOver<'a> {
     }
 
     /// Before a `run` truncates a batch that dbt has not seen, lets dbt see it. The loader's guard judges the result.
-    pub fn catch_up(&self) {
-        if let Err(error) = self.try_to_catch_up() {
+    pub fn catch_up(&self, next: Option<&BatchId>) {
+        if let Err(error) = self.try_to_catch_up(next) {
             tracing::warn!("client {}: dbt could not catch up: {error}", self.client.name);
         }
     }
 
-    fn try_to_catch_up(&self) -> Result<()> {
+    fn try_to_catch_up(&self, next: Option<&BatchId>) -> Result<()> {
         let (job, progress) = (self.job, Progress::of(&self.client.database));
         let mut unseen = None;
         for pipeline in self.chosen().filter(|pipeline| truncates(pipeline)) {
-            let next = job.batch_of(pipeline, Timestamp::now())?;
+            let next = next.cloned().map_or_else(|| job.batch_of(pipeline, Timestamp::now()), Ok)?;
             unseen = unseen.or(self.in_session(|session| progress.unseen(session, &pipeline.table, &next))?);
         }
         if unseen.is_none() {
@@ -156,8 +155,8 @@ impl<'a> HandOver<'a> {
     }
 
     fn offered(&self) -> Result<Offered<'a>> {
-        let tables: Vec<_> =
-            self.client.pipelines.iter().filter(|each| truncates(each)).map(|each| &each.table).collect();
+        let loses_rows = |each: &&Pipeline| truncates(each) || each.retention != Retention::default();
+        let tables: Vec<_> = self.client.pipelines.iter().filter(loses_rows).map(|each| &each.table).collect();
         if tables.is_empty() { Ok(Vec::new()) } else { self.in_session(|session| Progress::offered(session, &tables)) }
     }
 
@@ -184,8 +183,7 @@ impl<'a> HandOver<'a> {
     }
 
     fn in_session<T>(&self, work: impl Fn(&mut dyn Session) -> Result<T>) -> Result<T> {
-        let login = self.client.login(self.job.run)?;
-        retry::repeat(|| work(&mut *self.job.warehouse().connect(&login)?))
+        self.job.in_session(self.client, work)
     }
 }
 

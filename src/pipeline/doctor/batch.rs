@@ -64,6 +64,7 @@ pub fn load(scratch: &Scratch<'_>, folder: PipelineFolder<'_>) -> Result<Finding
         table: &scratch.bronze,
         settings: &settings(&json!({}), |fields| Some(load::Settings::read(fields, false)))?,
         readers: &[],
+        replay: None,
         force: false,
     };
     let rows = load::load(scratch.job.warehouse(), &scratch.login()?, &request)?.entry.rows_loaded;

@@ -134,6 +134,7 @@ fn plan_pipeline(
         table: &pipeline.table,
         settings: &settings,
         readers: &[],
+        replay: None,
         force: false,
     };
     load::rehearse(rehearsal, &load, StagedBatch { attempt, manifest: &manifest })?;

@@ -8,15 +8,15 @@ use std::{
 use crate::{
     config::Lazy,
     domain::{BatchId, Error, Result},
-    http::{block_on, retry},
+    http::block_on,
     pipeline::Job,
     project::{Client, Pipeline},
 };
 
 /// A batch id has no character that could end a SQL string, so it is pasted as it is.
 pub fn query_holds(job: &Job<'_>, client: &Client, sql: &Lazy<String>, batch: &BatchId) -> Result<bool> {
-    let (query, login) = (sql.get()?.replace("{batch_id}", batch.as_str()), client.login(job.run)?);
-    let rows = retry::repeat(|| job.warehouse().connect(&login)?.execute(&query))?;
+    let query = sql.get()?.replace("{batch_id}", batch.as_str());
+    let rows = job.in_session(client, |session| session.execute(&query))?;
     match rows.rows.first().and_then(|row| row.first()?.as_deref()) {
         None | Some("false") => Ok(false),
         Some("true") => Ok(true),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Watcher;
 use crate::{
-    domain::{BatchId, Error, ErrorKind, Result, manifest::IngestManifest},
+    domain::{BatchId, Error, ErrorKind, Result, manifest::IngestManifest, position::Reset},
     extract::{FileSource, Listed, Source},
     pipeline::{Job, Summary, state},
 };
@@ -51,7 +51,7 @@ impl Watcher<'_> {
         now: Timestamp,
         summary: &mut Summary,
     ) -> Result<()> {
-        let epoch = self.folder.last_reset()?.epoch;
+        let epoch = self.folder.note::<Reset>()?.epoch;
         for Candidate { batch, is_dated, listed: seen } in self.candidates(job, source, now)? {
             let key = (epoch, is_dated.then(|| batch.clone()));
             let is_telling = seen.iter().all(|file| file.version.is_some());

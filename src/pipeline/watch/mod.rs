@@ -12,14 +12,10 @@ use jiff::Timestamp;
 
 use super::{Job, Request, Status, Step, Summary};
 use crate::{
-    domain::{
-        AttemptId, BatchId, Error, ErrorKind, Result, RunId,
-        manifest::{FORMAT_VERSION, WatchNote},
-        shutdown,
-    },
+    domain::{AttemptId, BatchId, Error, ErrorKind, Result, RunId, shutdown},
     extract::Listed,
     http::block_on,
-    lake::PipelineFolder,
+    lake::{PipelineFolder, notes::Watching},
     project::{Client, Pipeline, Trigger},
 };
 
@@ -92,7 +88,7 @@ impl<'a> Watcher<'a> {
     }
 
     fn try_poll(&mut self, job: &Job<'_>, summary: &mut Summary) -> Result<()> {
-        let (now, note) = (Timestamp::now(), self.folder.watch_note()?);
+        let (now, note) = (Timestamp::now(), self.folder.note::<Watching>()?);
         if let Some(unfinished) = note.unfinished.filter(|_| !self.is_stuck) {
             // The source may have cleared or overwritten what the run extracted.
             let has_extracted = self.newest_ingest(&unfinished)? > note.began_after;
@@ -119,11 +115,11 @@ impl<'a> Watcher<'a> {
             }
         }
         let triggered = self.holds(job, &current)?.then_some(current);
-        if self.folder.watch_note()?.triggered != triggered {
+        if self.folder.note::<Watching>()?.triggered != triggered {
             let began_after = triggered.as_ref().map_or(Ok(None), |batch| self.newest_ingest(batch))?;
-            self.note(|note| {
+            self.folder.change_note(|note: &mut Watching| {
                 if triggered.is_some() {
-                    (note.unfinished, note.began_after) = (triggered.clone(), began_after);
+                    (note.unfinished, note.began_after) = (triggered.clone(), began_after.clone());
                 }
                 note.triggered.clone_from(&triggered);
             })?;
@@ -159,7 +155,9 @@ impl<'a> Watcher<'a> {
 
     fn begin(&mut self, job: &Job<'_>, batch: &BatchId, summary: &mut Summary) -> Result<Option<ErrorKind>> {
         let began_after = self.newest_ingest(batch)?;
-        self.note(|note| (note.unfinished, note.began_after) = (Some(batch.clone()), began_after))?;
+        self.folder.change_note(|note: &mut Watching| {
+            (note.unfinished, note.began_after) = (Some(batch.clone()), began_after.clone())
+        })?;
         self.run(job, batch, false, summary)
     }
 
@@ -188,7 +186,7 @@ impl<'a> Watcher<'a> {
         self.is_stuck = !matches!(failure, None | Some(ErrorKind::Transient | ErrorKind::NoData));
         // Refused data stays refused, however often that extract is tried.
         if matches!(failure, None | Some(ErrorKind::NoData | ErrorKind::Refused)) {
-            self.note(|note| {
+            self.folder.change_note(|note: &mut Watching| {
                 note.unfinished = None;
                 // The condition was true too early, so it may fire again.
                 note.triggered.take_if(|_| failure == Some(ErrorKind::NoData));
@@ -199,11 +197,5 @@ impl<'a> Watcher<'a> {
         outcome.pipelines.retain(|pipeline| pipeline.status != Status::NoData);
         summary.absorb(outcome);
         Ok(failure)
-    }
-
-    fn note(&self, change: impl FnOnce(&mut WatchNote)) -> Result<()> {
-        let mut note = self.folder.watch_note()?;
-        change(&mut note);
-        self.folder.write_watch_note(&WatchNote { format_version: FORMAT_VERSION, revision: note.revision + 1, ..note })
     }
 }

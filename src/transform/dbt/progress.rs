@@ -41,11 +41,7 @@ impl Progress {
     pub fn unseen(&self, session: &mut dyn Session, bronze: &TableName, next: &BatchId) -> Result<Option<String>> {
         let is_at_risk = |load: &Load| load.batch_id != next.as_str() && load.batch_rows > 0;
         let Some(load) = newest_load(session, bronze)?.filter(is_at_risk) else { return Ok(None) };
-        let log = BuildLog::of(&self.reader);
-        if session.describe(&[&log.table().name])?.is_empty() {
-            return Ok(Some(load.batch_id));
-        }
-        let seen = log.taken(&log.history(session)?, bronze).map_or(0, |taken| taken.through);
+        let seen = BuildLog::of(&self.reader).through(session, bronze)?;
         Ok((seen < load.number).then_some(load.batch_id))
     }
 }

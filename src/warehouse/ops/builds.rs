@@ -109,6 +109,14 @@ impl<'a> BuildLog<'a> {
         history.finished()?.taken.get(&self.source_name(bronze)).copied()
     }
 
+    /// The last load of `bronze` that the model has taken, or 0. The log need not exist.
+    pub fn through(&self, session: &mut dyn Session, bronze: &TableName) -> Result<u64> {
+        if session.describe(&[&self.name])?.is_empty() {
+            return Ok(0);
+        }
+        Ok(self.taken(&self.history(session)?, bronze).map_or(0, |taken| taken.through))
+    }
+
     /// What the latest finished build took of each bronze table upstream.
     pub fn sources(&self, history: &History) -> Vec<(TableName, Taken)> {
         let source = |(name, taken): (&String, &Taken)| {

@@ -1,13 +1,13 @@
 //! OPS.LOADS, the ledger: one row for each load, written in the load's own transaction and never changed.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use super::OpsTable;
 use crate::{
     domain::{
-        Error, Ident, Result, Schema, TableName,
+        AttemptId, BatchId, Error, Ident, Result, Schema, TableName,
         position::Position,
         sql::{self, literal},
     },
@@ -66,6 +66,31 @@ pub struct Load {
     pub loaded_at: Timestamp,
 }
 
+impl Load {
+    /// Its batch, ingest attempt and stage attempt.
+    pub fn ids(&self) -> Result<(BatchId, AttemptId, AttemptId)> {
+        let ids = || {
+            Ok((
+                self.batch_id.parse()?,
+                self.ingest_attempt.clone().try_into()?,
+                self.stage_attempt.clone().try_into()?,
+            ))
+        };
+        ids().map_err(|why: String| Error::other(format!("load {} of OPS.LOADS is damaged: {why}", self.number)))
+    }
+}
+
+/// Every load of a database, by table and oldest first. Its ledger must exist.
+pub fn all_of_database(session: &mut dyn Session, database: &Ident) -> Result<BTreeMap<String, Vec<Load>>> {
+    let ledger = TableName::new(database, Schema::Ops, Ident::exact("LOADS"));
+    let query = format!(r#"SELECT "TABLE_NAME", {} FROM {ledger} ORDER BY "LOAD_NUMBER""#, load_columns());
+    let mut tables = BTreeMap::<String, Vec<Load>>::new();
+    for (table, load) in session.execute(&query)?.read::<_, Vec<_>>(|cells| Ok((cells.next()?, read_load(cells)?)))? {
+        tables.entry(table).or_default().push(load);
+    }
+    Ok(tables)
+}
+
 /// The ledger of one bronze table.
 pub struct Ledger<'a> {
     bronze: &'a TableName,
@@ -110,6 +135,15 @@ impl<'a> Ledger<'a> {
             or_null(position),
         ];
         super::insert(session, &self.name, &COLUMNS, &[row])
+    }
+
+    /// Every load, oldest first. The ledger need not exist.
+    pub fn all(&self, session: &mut dyn Session) -> Result<Vec<Load>> {
+        if session.describe(&[&self.name])?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = format!(r#"SELECT {} {} ORDER BY "LOAD_NUMBER""#, load_columns(), self.rows());
+        session.execute(&query)?.read(read_load).map_err(|error| error.within(self.name.label()))
     }
 
     /// The latest load of each batch that has loaded since load `number`, oldest first.

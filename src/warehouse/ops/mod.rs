@@ -1,6 +1,7 @@
 //! The bookkeeping in each database's OPS schema, which the loader and the models share.
 
 pub mod builds;
+pub mod holdings;
 pub mod loads;
 mod lock;
 
@@ -57,6 +58,11 @@ pub fn batch_sizes(
     let filter = only.map_or_else(|| "TRUE".to_owned(), in_batches);
     let sizes = session.execute(&format!(r#"SELECT "BATCH_ID", COUNT(*) FROM {table} WHERE {filter} GROUP BY 1"#))?;
     sizes.read(|cells| Ok((cells.optional()?.unwrap_or_default(), cells.next()?)))
+}
+
+/// As [`batch_sizes`], of a table that may not exist.
+pub fn batch_sizes_if_any(session: &mut dyn Session, table: &TableName) -> Result<HashMap<String, u64>> {
+    if session.describe(&[table])?.is_empty() { Ok(HashMap::new()) } else { batch_sizes(session, table, None) }
 }
 
 /// A condition on BATCH_ID.

@@ -104,6 +104,7 @@ impl Translator<'_, '_> {
                 vec![
                     text("COLUMN_NAME", "column_name"),
                     ("ORDINAL_POSITION", "column_index", Type::COUNT),
+                    text("COLUMN_DEFAULT", "column_default"),
                     text("IS_NULLABLE", "CASE WHEN is_nullable THEN 'YES' ELSE 'NO' END"),
                     text("DATA_TYPE", TYPE_NAME),
                     ("NUMERIC_PRECISION", PRECISION, Type::COUNT),

@@ -85,6 +85,9 @@ def _conversion(node: Expr, target: SqlType) -> Expr:
     if len(rest) == 1 and rest[0].is_string:
         if target.is_temporal:
             return convert(operand, target, rest[0].name, safe)
+        if target.name == "NUMBER" and not safe and set(rest[0].name) == {"X"} and len(rest[0].name) <= 16:
+            prefixed = exp.DPipe(this=exp.Literal.string("0x"), expression=exp.paren(operand))
+            return _cast(exp.Cast(this=prefixed, to=exp.DataType.build("UBIGINT", dialect="duckdb")), target)
         if target.name == "TEXT":
             form = exp.Literal.string(datetimes.strftime_format(rest[0].name))
             return _cast(_call("strftime", operand, form), target)

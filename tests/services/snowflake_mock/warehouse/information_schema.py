@@ -55,7 +55,7 @@ def _columns(context: Context, database: str) -> Iterator[Row]:
             length = of.length if of.name == "TEXT" else None
             digits = (of.precision, of.scale) if of.name == "NUMBER" else (None, None)
             nullable, comment = "YES" if column.nullable else "NO", relation.column_comments.get(column.name)
-            yield *name, column.name, position, nullable, of.name, length, *digits, comment
+            yield *name, column.name, position, nullable, of.name, length, *digits, comment, column.default
 
 
 _NUMBERS = {"ROW_COUNT", "ORDINAL_POSITION", "CHARACTER_MAXIMUM_LENGTH", "NUMERIC_PRECISION", "NUMERIC_SCALE"}
@@ -68,7 +68,7 @@ _VIEWS: dict[str, tuple[str, Callable[[Context, str], Iterator[Row]]]] = {
     ),
     "COLUMNS": (
         "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME COLUMN_NAME ORDINAL_POSITION IS_NULLABLE DATA_TYPE "
-        "CHARACTER_MAXIMUM_LENGTH NUMERIC_PRECISION NUMERIC_SCALE COMMENT",
+        "CHARACTER_MAXIMUM_LENGTH NUMERIC_PRECISION NUMERIC_SCALE COMMENT COLUMN_DEFAULT",
         _columns,
     ),
 }

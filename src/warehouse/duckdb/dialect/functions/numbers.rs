@@ -158,6 +158,13 @@ pub fn format(value: &Value, format: &str) -> Result<Value> {
 
 /// Text that fits the format, as plain digits. Any other text is spoilt, so that reading it as a number fails.
 pub fn unformat(text: &Value, format: &str) -> Result<Value> {
+    if (1..=16).contains(&format.len()) && format.bytes().all(|element| element.eq_ignore_ascii_case(&b'X')) {
+        let room = format.len();
+        let template = format!(
+            "(CASE WHEN regexp_full_match($1, '[0-9A-Fa-f]{{1,{room}}}') THEN ('0x' || $1)::UBIGINT::VARCHAR ELSE $1 || ' (format {format})' END)"
+        );
+        return Ok(Value::filled(&template, &[text], Type::Text));
+    }
     let Model { currency, whole, fraction, .. } = Model::read(format)?;
     let currency = if currency.is_empty() { "" } else { r"\$" };
     let room = whole.replace(',', "").len();

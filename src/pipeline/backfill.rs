@@ -1,0 +1,160 @@
+//! Running a range of batches. Several are extracted and staged at once; they load one by one, in batch order.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{Mutex, PoisonError, mpsc},
+    thread,
+};
+
+use jiff::Timestamp;
+
+use super::{Job, Lakes, PipelineSummary, Range, Status, Step, Summary, batch::Run, dbt, migrations};
+use crate::{
+    domain::{BatchId, Error, ErrorKind, Result},
+    lake::{PipelineFolder, notes::Backfilling},
+    project::{Client, Pipeline},
+    warehouse::ops::{self, holdings},
+};
+
+/// More is surely a slip in a year.
+const MOST_BATCHES: i64 = 200_000;
+
+pub struct Options {
+    pub range: Range,
+    pub missing_only: bool,
+    pub parallel: usize,
+}
+
+pub fn backfill(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<()> {
+    let (selection, lakes) = (job.selection()?, job.lakes()?);
+    let ranges = ranges(job, &options.range, summary)?;
+    let held = migrations::before_run(job, summary);
+    for (client, pipeline, batches) in ranges.into_iter().filter(|(client, ..)| !held.contains(&&client.name)) {
+        if let Err(error) = fill(job, &lakes, (client, pipeline), &batches, options, summary) {
+            summary.fail(error.within(format_args!("client {}, pipeline {}", client.name, pipeline.name)));
+        }
+    }
+    // Models take the batches that did load.
+    dbt::run_among_models(job, &[Step::Transform, Step::Test], &selection, &[], summary);
+    Ok(())
+}
+
+/// Each pipeline's batches. One whose source has no past is refused if it was asked for, or nothing else is left.
+fn ranges<'a>(
+    job: &Job<'a>,
+    range: &Range,
+    summary: &mut Summary,
+) -> Result<Vec<(&'a Client, &'a Pipeline, Vec<BatchId>)>> {
+    let (mut ranges, mut refusal) = (Vec::new(), None);
+    for &(client, pipeline) in &job.pipelines {
+        let (window, now) = (range.window(&pipeline.schedule)?, Timestamp::now());
+        if window.end.duration_since(window.start).as_secs() / pipeline.schedule.every.as_secs().max(1) > MOST_BATCHES {
+            return Err(
+                Error::config(format!("the range has more than {MOST_BATCHES} batches")).with_remedy("narrow it")
+            );
+        }
+        let batches = pipeline.schedule.batches(window.start, window.end.min(now))?;
+        let Some(first) = batches.first() else {
+            return Err(Error::config("the range is in the future").with_remedy("correct --from"));
+        };
+        if job.request.sample || !pipeline.source.has_no_past(&job.extract_request(pipeline, first)?)? {
+            ranges.push((client, pipeline, batches));
+            continue;
+        }
+        let why = "its source shows only its present state";
+        let error = Error::config(format!("pipeline {} of {} cannot be backfilled: {why}", pipeline.name, client.name));
+        refusal = Some(error.with_remedy("use `medalist run`, or `medalist replay` for batches that it has loaded"));
+        summary.pipelines.push(skipped(client, pipeline, first, why));
+    }
+    refusal.filter(|_| ranges.is_empty() || !job.request.pipelines.is_empty()).map_or(Ok(ranges), Err)
+}
+
+fn skipped(client: &Client, pipeline: &Pipeline, batch: &BatchId, why: &str) -> PipelineSummary {
+    let report = PipelineSummary::new(&client.name, &pipeline.name, batch, &pipeline.table);
+    PipelineSummary { status: Status::Skipped, error: Some(why.to_owned()), ..report }
+}
+
+fn fill(
+    job: &Job<'_>,
+    lakes: &Lakes,
+    (client, pipeline): (&Client, &Pipeline),
+    batches: &[BatchId],
+    options: &Options,
+    summary: &mut Summary,
+) -> Result<()> {
+    let folder = lakes.folder(client, pipeline);
+    let done = begin(job, folder, (client, pipeline), batches, options.missing_only)?;
+    let (done, left): (Vec<_>, Vec<_>) = batches.iter().partition(|batch| done.contains(batch.as_str()));
+    if !done.is_empty() {
+        tracing::info!("{} of these batches of {} have loaded already", done.len(), pipeline.name);
+    }
+    summary.pipelines.extend(done.into_iter().map(|batch| skipped(client, pipeline, batch, "already loaded")));
+
+    let mut outcome = Summary::default();
+    let runs = left.into_iter().map(|batch| Run::new(job, client, pipeline, batch.clone(), folder));
+    staged_in_order(runs, options.parallel, |mut run, staging| {
+        outcome.absorb(staging);
+        run.load_in_series(&mut outcome);
+    });
+    let is_cut_short = outcome.errors.iter().any(|error| error.kind() == ErrorKind::Transient);
+    summary.absorb(outcome);
+    if is_cut_short { Ok(()) } else { folder.change_note(|note: &mut Backfilling| note.range = None) }
+}
+
+/// Notes the backfill in the lake, and gives the batches that need no run.
+fn begin(
+    job: &Job<'_>,
+    folder: PipelineFolder<'_>,
+    (client, pipeline): (&Client, &Pipeline),
+    batches: &[BatchId],
+    missing_only: bool,
+) -> Result<HashSet<String>> {
+    let loads = job.loads_with_receipts(client, pipeline, folder)?;
+    let sizes = if loads.is_empty() {
+        HashMap::new()
+    } else {
+        job.in_session(client, |session| ops::batch_sizes_if_any(session, &pipeline.table))?
+    };
+    let (range, earlier) = (batches.first().cloned().zip(batches.last().cloned()), folder.note::<Backfilling>()?);
+    let last_load = loads.last().map_or(0, |load| load.number);
+    let after_load = if earlier.range == range { earlier.after_load.min(last_load) } else { last_load };
+    folder.change_note(|note| *note = Backfilling { range: range.clone(), after_load })?;
+
+    let pruned = folder.pruned()?.bronze;
+    let is_done = |holding: &holdings::Holding<'_>| {
+        let (load, held) = (holding.latest, sizes.get(&holding.latest.batch_id).copied().unwrap_or(0));
+        let is_whole = held == holding.rows() || held == 0 && (holding.is_truncated || pruned.covers(load.batch_order));
+        is_whole && (missing_only || load.number > after_load)
+    };
+    Ok(holdings::of(&loads).into_iter().filter(is_done).map(|holding| holding.latest.batch_id.clone()).collect())
+}
+
+/// Extracts and stages on `parallel` threads, and hands each run to `load` on this one, in the order given.
+fn staged_in_order<'a>(
+    runs: impl Iterator<Item = Run<'a>> + Send,
+    parallel: usize,
+    mut load: impl FnMut(Run<'a>, Summary),
+) {
+    let (queue, (sender, staged)) = (Mutex::new(runs.enumerate()), mpsc::channel());
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    thread::scope(|scope| {
+        for sender in vec![sender; parallel] {
+            scope.spawn(move || {
+                while let Some((index, mut run)) = next() {
+                    let mut staging = Summary::default();
+                    [Step::Extract, Step::Stage].into_iter().for_each(|step| run.take(step, &Step::ALL, &mut staging));
+                    // The receiver lives until every thread has ended.
+                    let _ = sender.send((index, (run, staging)));
+                }
+            });
+        }
+        let (mut waiting, mut turn) = (BTreeMap::new(), 0);
+        for (index, ready) in staged {
+            waiting.insert(index, ready);
+            while let Some((run, staging)) = waiting.remove(&turn) {
+                load(run, staging);
+                turn += 1;
+            }
+        }
+    });
+}

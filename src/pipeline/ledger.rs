@@ -1,0 +1,53 @@
+//! Asking the warehouse about a pipeline's past.
+
+use super::Job;
+use crate::{
+    domain::{Result, TableName},
+    http::retry,
+    lake::PipelineFolder,
+    load,
+    project::{Client, Pipeline},
+    transform::dbt::Progress,
+    warehouse::{
+        Session,
+        ops::{
+            holdings,
+            loads::{Ledger, Load},
+        },
+    },
+};
+
+impl Job<'_> {
+    /// After a passing fault, `work` starts again in a new session.
+    pub(super) fn in_session<T>(
+        &self,
+        client: &Client,
+        mut work: impl FnMut(&mut dyn Session) -> Result<T>,
+    ) -> Result<T> {
+        let login = client.login(self.run)?;
+        retry::repeat(|| work(&mut *self.warehouse().connect(&login)?))
+    }
+
+    /// Every load of the pipeline's table, oldest first.
+    pub(super) fn loads(&self, client: &Client, pipeline: &Pipeline) -> Result<Vec<Load>> {
+        self.in_session(client, |session| Ledger::of(&pipeline.table).all(session))
+    }
+
+    /// The same, after writing each receipt that a kill just after COMMIT left unwritten.
+    pub(super) fn loads_with_receipts(
+        &self,
+        client: &Client,
+        pipeline: &Pipeline,
+        folder: PipelineFolder<'_>,
+    ) -> Result<Vec<Load>> {
+        let loads = self.loads(client, pipeline)?;
+        holdings::of(&loads).iter().try_for_each(|holding| load::complete_receipt(folder, holding.latest))?;
+        Ok(loads)
+    }
+
+    /// The models that keep the rows of the pipeline's table. A dbt project counts as one.
+    pub(super) fn readers(&self, client: &Client, pipeline: &Pipeline) -> Vec<TableName> {
+        let dbt = client.dbt.as_ref().map(|_| Progress::of(&client.database).reader);
+        self.graph().readers(&pipeline.table).into_iter().chain(dbt).collect()
+    }
+}

@@ -1,0 +1,178 @@
+//! `backfill`, `replay` and `verify`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::{
+    file_drops::{deliver, drop_pipeline},
+    harness::{DAY1, DAY2, DAY3, Output, Project},
+};
+
+on_both_warehouses!(a_lost_warehouse_comes_back_from_ingest, verify_names_each_changed_batch_and_its_repair_works);
+
+pub fn versioned() -> Value {
+    json!({"key": ["id"], "silver": {"columns": {"id": "INTEGER", "x": "VARCHAR"}}})
+}
+
+pub fn backfill(project: &Project, more: &[&str]) -> Output {
+    project.medalist(&[&["backfill", "--from", DAY1, "--to", DAY3, "--json"], more].concat())
+}
+
+pub fn deliver_days(project: &Project) {
+    for (id, day) in [DAY1, DAY2, DAY3].into_iter().enumerate() {
+        project.write(&format!("data/{day}.csv"), format!("id,x,naïve\n0,{day},é\n1{id},\"a,b\",\n"));
+    }
+}
+
+pub fn lose_warehouse(project: &Project) {
+    if project.is_embedded() {
+        fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
+        fs::remove_dir_all(project.path(".medalist/stage")).unwrap();
+    } else {
+        for table in ["BRONZE.SRC_T", "SILVER.T", "OPS.LOADS", "OPS.BUILDS"] {
+            project.rows(&format!("DROP TABLE {table}"));
+        }
+    }
+}
+
+fn statuses(output: &Output) -> Vec<String> {
+    let mut batches = output.summary()["pipelines"].as_array().unwrap().clone();
+    batches.sort_by_key(|batch| batch["batch_id"].to_string());
+    batches.iter().map(|batch| batch["status"].as_str().unwrap().to_owned()).collect()
+}
+
+fn everything(project: &Project) -> [Vec<String>; 2] {
+    ["BRONZE.SRC_T", "SILVER.T"]
+        .map(|table| project.rows(&format!("SELECT * FROM {table} ORDER BY BATCH_ID, RECORD_HASH")))
+}
+
+fn a_lost_warehouse_comes_back_from_ingest(project: &Project) {
+    project.pipeline(versioned());
+    deliver_days(project);
+    backfill(project, &[]).succeeds();
+    project.run(DAY2, "id,x\n").exits(65);
+    let before = everything(project);
+    assert_eq!(before.each_ref().map(Vec::len), [6, 4]);
+
+    fs::remove_dir_all(project.path("data")).unwrap();
+    lose_warehouse(project);
+    project.medalist(&["verify"]).exits(65).says(&[DAY2, "the ledger has no such load"]);
+    let preview = project.medalist(&["replay", "--dry-run", "--json"]).succeeds().summary();
+    assert_eq!(preview["replay"][2]["change"], "restore");
+    project.medalist(&["query", "SELECT * FROM BRONZE.SRC_T"]).exits(1);
+    project.medalist(&["replay"]).succeeds();
+    assert_eq!(everything(project), before);
+    assert_eq!(project.medalist(&["verify", "--json"]).succeeds().summary()["verify"][0]["rows"], 6);
+}
+
+fn verify_names_each_changed_batch_and_its_repair_works(project: &Project) {
+    project.pipeline(versioned());
+    deliver_days(project);
+    backfill(project, &[]).succeeds();
+    project.rows(&format!("UPDATE BRONZE.SRC_T SET \"NAÏVE\" = '' WHERE BATCH_ID = '{DAY1}' AND ID = '10'"));
+    project.rows(&format!("DELETE FROM BRONZE.SRC_T WHERE BATCH_ID = '{DAY2}' AND ID = '0'"));
+    project.rows(&format!("INSERT INTO BRONZE.SRC_T SELECT * FROM BRONZE.SRC_T WHERE BATCH_ID = '{DAY2}'"));
+    project.medalist(&["verify", "--from", DAY3]).succeeds();
+    let found =
+        project.medalist(&["verify", "--json"]).exits(65).says(&["values of 1 row", "not the same ones"]).summary();
+    let differences = found["verify"][0]["differences"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(differences.iter().map(|each| &each["batch_id"])), [DAY1, DAY2]);
+    for difference in differences {
+        project.medalist(&Vec::from_iter(difference["repair"].as_str().unwrap().split(' ').skip(1))).succeeds();
+    }
+    project.medalist(&["verify"]).succeeds();
+}
+
+#[test]
+fn verify_sees_damaged_files_and_stray_rows_but_allows_a_tables_own_columns() {
+    let project = &Project::new();
+    project.pipeline(json!({}));
+    project.run(DAY1, "id\n1\n").succeeds();
+    project.rows("ALTER TABLE BRONZE.SRC_T ADD COLUMN REGION VARCHAR DEFAULT 'eu'");
+    project.run(DAY2, "id\n2\n").succeeds();
+    project.medalist(&["verify"]).succeeds();
+
+    project.write(&project.files(&format!(".medalist/ingest/acme/t/{DAY1}/*/*.csv"))[0], "id\n9\n");
+    fs::remove_file(project.path(&project.files(&format!(".medalist/stage/acme/t/*/{DAY2}/*/part*"))[0])).unwrap();
+    project.rows("INSERT INTO BRONZE.SRC_T (ID, BATCH_ID) VALUES ('3', 'stray')");
+    let found = project.medalist(&["verify", "--json"]).exits(65).summary();
+    let found = found["verify"][0]["differences"].as_array().unwrap().iter();
+    let found = Vec::from_iter(found.map(|each| format!("{} {}", each["batch_id"], each["layer"]).replace('"', "")));
+    assert_eq!(found, ["2026-01-15 ingest", "2026-01-16 stage", "stray bronze"]);
+}
+
+#[test]
+fn backfill_lists_what_failed_and_missing_only_fills_the_gaps() {
+    let project = &Project::new();
+    project.pipeline(versioned());
+    project.write(&format!("data/{DAY1}.csv"), "id,x\n\"1\n");
+    project.write(&format!("data/{DAY2}.csv"), "id,x\n2,b\n");
+    let first = backfill(project, &[]).exits(65);
+    assert_eq!(statuses(&first), ["failed", "ok", "no_data"]);
+    assert_eq!(first.summary()["backfill"]["failed"][0]["batch_id"], DAY1);
+    assert_eq!(project.rows("SELECT ID FROM SILVER.T"), ["2"]);
+
+    deliver_days(project);
+    assert_eq!(statuses(&backfill(project, &["--missing-only"]).succeeds()), ["ok", "skipped", "ok"]);
+    assert_eq!(statuses(&backfill(project, &["--parallel", "1"]).succeeds()), ["ok"; 3]);
+    assert_eq!(project.rows("SELECT COUNT(*) FROM OPS.BUILDS WHERE ACTION <> 'started'"), ["3"]);
+
+    project.pipeline(json!({"source": {"type": "file", "path": "data/*.csv"}}));
+    backfill(project, &[]).exits(2).says(&["cannot be backfilled"]);
+    project.medalist(&["backfill", "--from", DAY2, "--to", DAY1]).exits(2).says(&["later than"]);
+}
+
+#[test]
+fn a_killed_backfill_resumes() {
+    let arguments = ["backfill", "--from", DAY1, "--to", DAY1];
+    let project = &Project::killed_at("after COMMIT", &arguments, || {
+        let project = Project::new();
+        project.pipeline(versioned());
+        deliver_days(&project);
+        project
+    });
+    let again = || project.medalist(&[&arguments[..], &["--json"]].concat()).succeeds();
+    assert_eq!(statuses(&again()), ["skipped"]);
+    assert_eq!(project.rows("SELECT COUNT(*) FROM SILVER.T"), ["2"]);
+    project.medalist(&["verify"]).succeeds();
+    assert_eq!(statuses(&again()), ["ok"]);
+}
+
+#[test]
+fn replay_gives_each_strategy_its_own_history() {
+    for (strategy, bronze_rows) in [("append", 7), ("truncate_insert", 1)] {
+        let project = &Project::new();
+        let mut settings = versioned();
+        settings["strategy"] = strategy.into();
+        project.pipeline(settings);
+        deliver_days(project);
+        backfill(project, &[]).succeeds();
+        project.run(DAY3, "id,x,naïve\n12,later,\n").succeeds();
+        let before = everything(project);
+        assert_eq!(before[0].len(), bronze_rows);
+        project.medalist(&["replay", "--to", DAY1]).succeeds();
+        project.medalist(&["replay"]).succeeds();
+        assert_eq!(everything(project), before, "{strategy}, in place");
+        lose_warehouse(project);
+        project.medalist(&["replay"]).succeeds();
+        assert_eq!(everything(project), before, "{strategy}");
+        project.medalist(&["verify"]).succeeds();
+    }
+}
+
+#[test]
+fn replay_restores_a_position_even_of_a_pruned_batch() {
+    let project = &Project::new();
+    drop_pipeline(project, "0s", json!({"retention": {"ingest": "30d"}}));
+    for (id, day) in [(1, DAY1), (2, DAY2)] {
+        deliver(project, &format!("{day}.csv"), id);
+        project.medalist(&["run", "--batch-id", day]).succeeds();
+    }
+    project.medalist(&["prune", "--yes"]).succeeds();
+    lose_warehouse(project);
+    project.medalist(&["replay"]).succeeds().says(&["batch 2026-01-15 of t was pruned"]);
+    project.medalist(&["run", "--batch-id", DAY3]).exits(99);
+    assert_eq!(project.rows("SELECT ID FROM BRONZE.SRC_T"), ["2"]);
+    project.medalist(&["verify"]).succeeds();
+}
