@@ -92,7 +92,7 @@ fn fill(
 
     let mut outcome = Summary::default();
     let runs = left.into_iter().map(|batch| Run::new(job, client, pipeline, batch.clone(), folder));
-    staged_in_order(runs, options.parallel, |mut run, staging| {
+    staged_in_order(runs, options.parallel, |run, staging| {
         outcome.absorb(staging);
         run.load_in_series(&mut outcome);
     });

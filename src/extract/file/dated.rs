@@ -20,9 +20,11 @@ const PLACEHOLDERS: [(&str, &str, &str); 6] = [
     ("minute", "[0-9][0-9]", r"\d\d"),
 ];
 
+type ByBatch = Vec<(BatchId, Vec<Listed>)>;
+
 impl FileSource {
     /// Every dated file, by batch. It is `None` if the place cannot be listed, or its names do not give whole dates.
-    pub fn list_by_batch(&self, request: &Request<'_>) -> Result<Option<Vec<(BatchId, Vec<Listed>)>>> {
+    pub fn list_by_batch(&self, request: &Request<'_>) -> Result<Option<ByBatch>> {
         let template = self.path.get()?;
         let has = |name: &str| template.as_str().contains(&format!("{{{name}}}"));
         if template.as_str().starts_with("http") || !has("batch_id") && !["year", "month", "day"].into_iter().all(has) {
