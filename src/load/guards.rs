@@ -49,7 +49,7 @@ impl Found {
     }
 
     pub fn admit(&self, session: &mut dyn Session, request: &Request<'_>, manifest: &StageManifest) -> Result<()> {
-        if request.replay.is_none() || request.settings.strategy.replaces() {
+        if request.replay.is_none() || request.settings.strategy == Strategy::BatchReplace {
             self.refuse_older_attempt(manifest)?;
         }
         if request.replay.is_none() {

@@ -117,8 +117,8 @@ fn receipts(job: &Job<'_>, pipeline: &Pipeline, folder: PipelineFolder<'_>, rang
     all.retain(|receipt| is_chosen(receipt.batch_id.as_str(), receipt.batch_order));
     let mut chosen = Vec::new();
     for newest in all {
-        // Only `append` keeps anything of an earlier attempt.
-        chosen.extend(if strategy == Strategy::Append { folder.receipts_of(&newest.batch_id)? } else { vec![newest] });
+        // Under the other strategies an earlier attempt leaves rows behind, in bronze or in silver.
+        chosen.extend(if strategy != Strategy::BatchReplace { folder.receipts_of(&newest.batch_id)? } else { vec![newest] });
     }
     chosen.sort_by_key(|receipt| (receipt.loaded_at, receipt.load_number));
     // A truncated table must end with the batch that it ended with.

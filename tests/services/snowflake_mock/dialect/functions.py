@@ -24,6 +24,7 @@ CREATE MACRO _text(x) AS CASE typeof(x)
     WHEN 'JSON' THEN x::VARCHAR ->> '$'
     WHEN 'DOUBLE' THEN regexp_replace(x::VARCHAR, '\.0$', '')
     ELSE x::VARCHAR END;
+CREATE MACRO _octets(x VARCHAR) AS strlen(x), (x BLOB) AS octet_length(x);
 CREATE MACRO _fits(x, size) AS
     CASE WHEN length(x) > size THEN error('String ''' || x || ''' is too long') ELSE x END;
 CREATE MACRO _convert(x, model, kind, form) AS CASE
