@@ -1,5 +1,6 @@
 //! The library behind the `medalist` binary. Its interface is the command line; see the README.
 
+mod activity;
 mod cli;
 mod config;
 mod domain;

@@ -40,6 +40,9 @@ pub struct Global {
     /// End stdout with a one-line JSON summary, on failure too
     #[arg(long, global = true, env = "MEDALIST_JSON", value_parser = BoolishValueParser::new())]
     pub json: bool,
+    /// How stderr is written: for people, or one JSON object to a line
+    #[arg(long, global = true, env = "MEDALIST_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    pub log_format: super::logging::LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -126,6 +129,13 @@ pub enum Command {
         /// Where to write it [default: --project]
         dir: Option<PathBuf>,
     },
+    /// Print a JSON Schema of the config, for editors
+    Schema {
+        #[arg(default_value = "client")]
+        file: super::editing::ConfigFile,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod args;
 mod doctor;
 mod dotenv;
+mod editing;
 mod history;
 mod init;
 mod inspect;
@@ -24,6 +25,7 @@ use std::{
 
 use args::{BatchArgs, Cli, Command, Global, ModelArgs, ScopeArgs};
 use clap::{CommandFactory, FromArgMatches};
+use logging::LogFormat;
 
 use crate::{
     domain::{Error, RunId, wording::count},
@@ -33,7 +35,6 @@ use crate::{
 
 /// Runs `medalist` with this process's arguments.
 pub fn main() -> ExitCode {
-    logging::start();
     let parsed = Cli::command().try_get_matches().and_then(|matches| {
         Ok((Cli::from_arg_matches(&matches)?, matches.subcommand_name().unwrap_or_default().to_owned()))
     });
@@ -42,11 +43,13 @@ pub fn main() -> ExitCode {
         Err(usage) => return refuse_usage(&usage),
     };
     let run = global.run_id.clone().unwrap_or_else(RunId::generate);
+    logging::start(global.log_format, Some(&run));
     let mut summary = Summary::default();
     if let Err(Failure(errors)) = execute(command, &global, &run, &mut summary) {
         errors.into_iter().for_each(|error| summary.fail(error));
     }
-    report::errors(&summary);
+    pipeline::lineage::finish();
+    summary.errors.iter().for_each(logging::error);
     if global.json {
         let _ = print(&report::json(Some((&name, &global.env, &run)), &summary));
     }
@@ -54,13 +57,20 @@ pub fn main() -> ExitCode {
 }
 
 fn refuse_usage(usage: &clap::Error) -> ExitCode {
-    let _ = usage.print();
+    let format = LogFormat::guess();
+    if format == LogFormat::Text || !usage.use_stderr() {
+        let _ = usage.print();
+    }
     if !usage.use_stderr() {
         return ExitCode::SUCCESS;
     }
     let mut summary = Summary::default();
     let message = usage.to_string();
     summary.fail(Error::config(message.lines().next().unwrap_or_default().trim_start_matches("error: ")));
+    if format == LogFormat::Json {
+        logging::start(format, None);
+        logging::error(&Error::config(message.trim_start_matches("error: ").trim_end()));
+    }
     let by_variable = std::env::var("MEDALIST_JSON").is_ok_and(|on| ["1", "true", "yes", "on"].contains(&&*on));
     if by_variable || std::env::args_os().any(|argument| argument == "--json") {
         let _ = print(&report::json(None, &summary));
@@ -89,6 +99,8 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
     let project = || Project::load(&global.project, &global.env);
     let (steps, request): (&[Step], _) = match command {
         Command::Init { dir } => return Ok(init::write(dir.as_ref().unwrap_or(&global.project))?),
+        Command::Completions { shell } => return Ok(editing::completions(shell)?),
+        Command::Schema { file } => return Ok(editing::schema(file)?),
         Command::Inspect(args) => return inspect::run(&args, global, run, summary),
         Command::Query(args) => return query::run(&project()?, &args, run),
         Command::Sources { client, output } => return sources::run(&project()?, client.as_ref(), output.as_deref()),

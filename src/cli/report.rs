@@ -2,18 +2,11 @@
 
 use serde_json::json;
 
-use super::{args::Global, logging, table};
+use super::{args::Global, table};
 use crate::{
-    domain::{ErrorKind, RunId, Slug, wording::thousands},
+    domain::{RunId, Slug, wording::thousands},
     pipeline::{ModelSummary, PipelineSummary, Status, Summary},
 };
-
-pub fn errors(summary: &Summary) {
-    for error in &summary.errors {
-        let label = if error.kind() == ErrorKind::NoData { "no data" } else { "error" };
-        logging::to_stderr(&format!("{label}: {error}\n"));
-    }
-}
 
 /// `invocation` is the command, environment and run, unless the flags could not be read.
 pub fn json(invocation: Option<(&str, &Slug, &RunId)>, summary: &Summary) -> String {

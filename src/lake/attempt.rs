@@ -6,7 +6,10 @@ use std::{
 };
 
 use super::{Lake, Upload, s3};
-use crate::domain::{AttemptId, Checksummer, Error, Result, manifest::StoredFile, shutdown};
+use crate::{
+    activity::{Meter, Work},
+    domain::{AttemptId, Checksummer, Error, Result, manifest::StoredFile, shutdown},
+};
 
 /// One attempt's folder.
 #[derive(Clone)]
@@ -15,6 +18,7 @@ pub struct Attempt<'a> {
     pub id: AttemptId,
     /// The folder's key, ending in `/`.
     pub prefix: String,
+    pub(super) meter: Meter,
 }
 
 impl Attempt<'_> {
@@ -32,7 +36,7 @@ impl Attempt<'_> {
 
     pub fn create(&self, name: &str) -> Result<FileWriter> {
         let upload = self.lake.create(&self.key(name))?;
-        Ok(FileWriter { name: name.to_owned(), upload, summer: Checksummer::default() })
+        Ok(FileWriter { name: name.to_owned(), upload, summer: Checksummer::default(), meter: self.meter.clone() })
     }
 
     /// Writes all of `source`, which came from `origin`, as one file.
@@ -66,7 +70,8 @@ impl Attempt<'_> {
     pub fn open(&self, file: &StoredFile) -> Result<Box<dyn Read + Send>> {
         let url = self.url(&file.name);
         let source = self.lake.open(&self.key(&file.name))?.ok_or_else(|| damaged(&url, "is missing"))?;
-        Ok(Box::new(CheckedReader { source, url, expected: file.clone(), summer: Checksummer::default() }))
+        let (expected, meter) = (file.clone(), self.meter.clone());
+        Ok(Box::new(CheckedReader { source, url, expected, summer: Checksummer::default(), meter }))
     }
 }
 
@@ -79,6 +84,7 @@ pub struct FileWriter {
     name: String,
     upload: Box<dyn Upload>,
     summer: Checksummer,
+    meter: Meter,
 }
 
 impl FileWriter {
@@ -98,6 +104,7 @@ impl Write for FileWriter {
         shutdown::check()?;
         let written = self.upload.write(bytes)?;
         self.summer.update(&bytes[..written]);
+        self.meter.add(Work::Extracting, written);
         Ok(written)
     }
 
@@ -111,6 +118,7 @@ struct CheckedReader {
     url: String,
     expected: StoredFile,
     summer: Checksummer,
+    meter: Meter,
 }
 
 impl Read for CheckedReader {
@@ -118,6 +126,7 @@ impl Read for CheckedReader {
         shutdown::check()?;
         let read = self.source.read(buffer)?;
         self.summer.update(&buffer[..read]);
+        self.meter.add(Work::Staging, read);
         let at_end = read == 0 && !buffer.is_empty();
         if at_end && (self.summer.size(), &self.summer.checksum()) != (self.expected.size, &self.expected.checksum) {
             return Err(

@@ -5,9 +5,12 @@ use std::{io::Read, marker::PhantomData};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Attempt, Lake};
-use crate::domain::{
-    AttemptId, BatchId, Error, Result, Slug,
-    manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
+use crate::{
+    activity::Meter,
+    domain::{
+        AttemptId, BatchId, Error, Result, Slug,
+        manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
+    },
 };
 
 const MANIFEST: &str = "manifest.json";
@@ -109,7 +112,7 @@ impl<'a, M: Manifest> BatchFolder<'a, M> {
     }
 
     pub fn attempt(&self, id: &AttemptId) -> Attempt<'a> {
-        Attempt { lake: self.lake, id: id.clone(), prefix: format!("{}{id}/", self.prefix) }
+        Attempt { lake: self.lake, id: id.clone(), prefix: format!("{}{id}/", self.prefix), meter: Meter::current() }
     }
 
     /// Finishes an attempt whose files are all written. The batch points to it unless a newer one finished first.

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Job, PipelineSummary, Status, Step, Summary, dbt, models, state};
+use super::{Job, PipelineSummary, Status, Step, Summary, dbt, lineage::BatchStep, models, state};
 use crate::{
+    activity::{Work, during},
     domain::{
         BatchId, Error, Ident, Result, Slug, TableName,
         manifest::{IngestManifest, Receipt, StageManifest},
@@ -103,12 +104,17 @@ impl<'a> Run<'a> {
         }
         let (client, pipeline) = (&self.client.name, &self.pipeline.name);
         let _span = tracing::info_span!("pipeline", %client, %pipeline, batch = %self.batch).entered();
+        let (batch, subject) = (&self.batch.clone(), format!("{client} {pipeline} {}", self.batch));
+        let Self { job, folder, .. } = *self;
+        let lineage = BatchStep { job, client: self.client, pipeline: self.pipeline, batch, folder, step, steps };
+        lineage.begin(&self.report);
         let result = shutdown::check().and_then(|()| match step {
-            Step::Extract => self.extract(),
-            Step::Stage => self.stage(),
-            Step::Load => self.load(steps.contains(&Step::Transform), summary),
+            Step::Extract => during(Work::Extracting, subject, || self.extract()),
+            Step::Stage => during(Work::Staging, subject, || self.stage()),
+            Step::Load => during(Work::Loading, subject, || self.load(steps.contains(&Step::Transform), summary)),
             Step::Migrate | Step::Transform | Step::Test => Ok(()),
         });
+        lineage.end(&self.report, result.as_ref().err());
         if let Err(error) = result {
             self.fail(error, summary);
         }

@@ -6,6 +6,7 @@ pub mod dbt;
 pub mod doctor;
 pub mod inspect;
 mod ledger;
+pub mod lineage;
 pub mod migrations;
 mod models;
 pub mod plan;
@@ -132,6 +133,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn run(&self, steps: &[Step], summary: &mut Summary) -> Result<()> {
+        let _span = tracing::info_span!("run", run = self.run.as_str()).entered();
         let selection = steps.iter().any(Step::needs_models).then(|| self.selection()).transpose()?;
         let held = if steps.contains(&Step::Migrate) { migrations::before_run(self, summary) } else { Vec::new() };
         if steps.contains(&Step::Load) && steps.contains(&Step::Transform) {

@@ -1,6 +1,6 @@
 //! The transform and test steps of a job.
 
-use super::{Job, ModelSummary, Status, Step, Summary, TestSummary};
+use super::{Job, ModelSummary, Status, Step, Summary, TestSummary, lineage};
 use crate::{
     domain::{Slug, TableName},
     transform::{Built, Change, Node, Options, Outcome, Outcomes, Runner, Selection, Severity, Test},
@@ -104,6 +104,9 @@ fn execute<'j>(
         Ok(login)
     };
     let options = Options { run, full_refresh, force: job.request.force };
-    Runner { graph: job.graph(), warehouse: job.warehouse(), login: &login, options: &options }
+    let graph = job.graph();
+    let around_build =
+        |node: &Node, build: &dyn Fn() -> Outcome| lineage::around_build(project, run, graph, node, build);
+    Runner { graph, warehouse: job.warehouse(), login: &login, options: &options, around_build: &around_build }
         .run(selection, tests, stale)
 }

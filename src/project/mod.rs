@@ -3,6 +3,7 @@
 mod client;
 mod environment;
 mod retention;
+pub mod schema;
 mod sharing;
 mod templates;
 mod watch;

@@ -27,6 +27,7 @@ use tracing::{info, warn};
 
 use self::{columns::Survey, pass::Outcome, unpack::Label};
 use crate::{
+    activity::Meter,
     domain::{
         AttemptId, BatchId, Error, Result, RunId,
         manifest::{FORMAT_VERSION, IngestManifest, Reading, Receipt, StageManifest, StagedColumn},
@@ -103,6 +104,7 @@ fn stage_as(
     }
     let job = Job { ingest, ingest_attempt, members: &members, run, staged_at, settings };
     for attempt in attempts {
+        Meter::current().restart(ingest.files.iter().map(|file| file.stored.size).sum());
         let Some(outcome) = pass::run(&job, &staged.attempt(&attempt), &mut survey)? else {
             info!("a column first appears late in the batch, so staging starts over with all of them");
             continue;

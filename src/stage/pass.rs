@@ -24,6 +24,7 @@ use super::{
     worker::{Chunk, Worker},
 };
 use crate::{
+    activity::in_this_span,
     domain::{
         Error, HashSum, Result,
         manifest::{Detected, Part, RowCounts, StagedColumn, StoredFile},
@@ -69,15 +70,15 @@ pub fn run(job: &Job<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Res
         let (output_sender, outputs) = bounded(2 * settings.workers);
         let (stop_sender, stop) = bounded(0);
         let feed = Feed { blocks: block_sender, long_blocks: long_sender, outputs: output_sender, stop };
-        let feeder = scope.spawn(|| feed.run(job, &mut files));
+        let feeder = scope.spawn(in_this_span(|| feed.run(job, &mut files)));
         let (worker, part_writer) = (&worker, &part_writer);
         let workers: Vec<_> = std::iter::repeat_n(blocks, settings.workers)
             .chain([long_blocks])
-            .map(|blocks| scope.spawn(move || worker.run(blocks)))
+            .map(|blocks| scope.spawn(in_this_span(move || worker.run(blocks))))
             .collect();
         let (lanes, writers): (Vec<_>, Vec<_>) = (0..parts_at_once(job))
             .map(|_| bounded(1))
-            .map(|(lane, orders)| (lane, scope.spawn(move || part_writer.run(orders))))
+            .map(|(lane, orders)| (lane, scope.spawn(in_this_span(move || part_writer.run(orders)))))
             .unzip();
 
         let collected = tally.collect(&outputs, &lanes);

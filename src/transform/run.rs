@@ -7,6 +7,7 @@ use super::{
     history, model, schedule, silver,
 };
 use crate::{
+    activity::{Work, during},
     domain::{BatchId, Error, ErrorKind, Result, Schema, Slug, TableName, shutdown},
     http::retry,
     warehouse::{Login, Rehearsal, Session, Warehouse},
@@ -45,7 +46,11 @@ pub struct Runner<'g, 'a> {
     /// The login for a client's work on the named model or test.
     pub login: &'a (dyn Fn(&Slug, String) -> Result<Login> + Sync),
     pub options: &'a Options<'a>,
+    pub around_build: &'a AroundBuild<'a>,
 }
+
+/// Is given each node and its build, which it must call.
+type AroundBuild<'a> = dyn Fn(&Node, &dyn Fn() -> Outcome) -> Outcome + Sync + 'a;
 
 pub struct Outcomes<'g> {
     pub nodes: Vec<(&'g Node, Outcome)>,
@@ -111,23 +116,28 @@ impl<'g> Runner<'g, '_> {
         }
         let _span = tracing::info_span!("transform", client = %node.client, model = %node.name()).entered();
         let connect = || self.warehouse.connect(&(self.login)(&node.client, node.table.label())?);
-        self.attempt(&connect, node.inputs.iter(), &|session| {
+        let work = |session: &mut dyn Session| {
             let built = build(session, &connect, node, self.options)?;
             tracing::info!("{} is {}", node.table.label(), built.change.as_str());
             Ok(Outcome::Built(built))
+        };
+        during(Work::Building, format!("{} {}", node.client, node.table.label()), || {
+            (self.around_build)(node, &|| self.attempt(&connect, node.inputs.iter(), &work))
         })
     }
 
     fn test(&self, test: &Test) -> Outcome {
         let _span = tracing::info_span!("test", client = %test.client, test = %test.name).entered();
         let connect = || self.warehouse.connect(&(self.login)(&test.client, test.name.clone())?);
-        self.attempt(&connect, test.reads.iter(), &|session| {
+        let work = |session: &mut dyn Session| {
             Ok(test.run(session)?.map_or(Outcome::Passed, |found| Outcome::Found {
                 failures: found.failures,
                 error: found.error,
                 severity: test.severity,
             }))
-        })
+        };
+        let subject = format!("{} {}", test.client, test.name);
+        during(Work::Testing, subject, || self.attempt(&connect, test.reads.iter(), &work))
     }
 
     fn attempt<'t>(

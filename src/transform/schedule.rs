@@ -2,6 +2,8 @@
 
 use std::{sync::mpsc, thread};
 
+use crate::activity::in_this_span;
+
 /// Parsing SQL recurses as deep as the SQL nests.
 const STACK: usize = 16 << 20;
 
@@ -27,7 +29,7 @@ pub fn run<T: Send + Sync + Clone>(
             if let Some((place, inputs)) = ready.filter(|_| running < at_once.max(1)) {
                 let (task, sender, spare) = (waiting.remove(place), sender.clone(), inputs.clone());
                 let on_thread = move || sender.send((task, work(task, inputs))).is_ok();
-                match thread::Builder::new().stack_size(STACK).spawn_scoped(threads, on_thread) {
+                match thread::Builder::new().stack_size(STACK).spawn_scoped(threads, in_this_span(on_thread)) {
                     Ok(_) => running += 1,
                     Err(_) => outcomes[task] = Some(work(task, spare)),
                 }

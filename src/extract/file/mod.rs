@@ -103,7 +103,7 @@ impl FileSource {
     }
 
     /// The batch's path, or the path as written where a variable is not set.
-    fn shown(&self, request: &Request<'_>) -> Result<String> {
+    pub fn shown(&self, request: &Request<'_>) -> Result<String> {
         let written = |_| Ok(self.path.as_written().to_owned());
         let path = self.path.get().map_or_else(written, |path| path.fill(request.batch, request.window.is_some()))?;
         Ok(address::shown(&path))

@@ -90,6 +90,7 @@ impl<'a> HandOver<'a> {
     }
 
     fn run(&self, invocation: &Invocation, offered: &Offered<'_>) -> Result<Option<usize>> {
+        let _span = tracing::info_span!("dbt", client = %self.client.name).entered();
         tracing::info!("client {}: running {}", self.client.name, invocation.shown().join(" "));
         let turn = self.job.warehouse().stand_aside()?;
         let ran = invocation.run()?;

@@ -185,8 +185,13 @@ fn build(scratch: &Scratch<'_>) -> Result<()> {
     });
     let selection = Selection::matching(&graph, |node| node.table == scratch.silver);
     let (login, options) = (scratch.login()?, Options { run: job.run, full_refresh: false, force: false });
-    let runner =
-        Runner { graph: &graph, warehouse: job.warehouse(), login: &|_, _| Ok(login.clone()), options: &options };
+    let runner = Runner {
+        graph: &graph,
+        warehouse: job.warehouse(),
+        login: &|_, _| Ok(login.clone()),
+        options: &options,
+        around_build: &|_, build| build(),
+    };
     match runner.run(&selection, &[], &[]).nodes.pop() {
         Some((_, Outcome::Built(_))) => Ok(()),
         Some((_, Outcome::Failed(error) | Outcome::LacksInput(error))) => Err(error),

@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    activity::relay::{self, Relay},
     config::Lazy,
     domain::{BatchId, Error, Result},
     http::block_on,
@@ -39,12 +40,13 @@ pub fn command_succeeds(
     for argument in arguments {
         command.arg(argument.get()?.replace("{batch_id}", batch.as_str()));
     }
-    command.current_dir(&job.project.root).stdin(Stdio::null()).stdout(Stdio::null());
+    command.current_dir(&job.project.root).stdin(Stdio::null()).stdout(Stdio::null()).stderr(relay::output());
     command.env("MEDALIST_CLIENT", client.name.as_str()).env("MEDALIST_PIPELINE", pipeline.name.as_str());
     command.env("MEDALIST_BATCH_ID", batch.as_str()).env("MEDALIST_ENV", job.project.environment.name.as_str());
     let name = program.as_written();
     let mut child =
         command.spawn().map_err(|cause| program.place().error(format!("cannot start `{name}`: {cause}")))?;
+    let _relay = Relay::of(&mut child, name);
     let exit = async {
         loop {
             match child.try_wait() {

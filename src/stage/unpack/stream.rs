@@ -10,6 +10,7 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use crate::{
+    activity::in_this_span,
     domain::{Error, Result},
     stage::settings::KB,
 };
@@ -39,10 +40,10 @@ pub fn unreadable(cause: impl Display) -> Error {
 /// What `write` writes, on a thread of its own and no faster than it is read. The stream ends well only if `write` does.
 pub fn piped(origin: &str, write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static) -> Stream {
     let (sender, chunks) = bounded(2);
-    let writer = thread::spawn(move || {
+    let writer = thread::spawn(in_this_span(move || {
         let mut out = BufWriter::with_capacity(64 * KB, PipeWriter(sender));
         write(&mut out).and_then(|()| out.flush())
-    });
+    }));
     Box::new(Pipe { origin: origin.to_owned(), chunks, chunk: Cursor::default(), writer: Some(writer), end: Ok(()) })
 }
 

@@ -7,7 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::domain::{Error, Result, shutdown};
+use crate::{
+    activity::relay::{self, Relay},
+    domain::{Error, Result, shutdown},
+};
 
 const POLL: Duration = Duration::from_millis(25);
 /// Less than our own grace period, so that dbt is gone before we are.
@@ -16,10 +19,12 @@ const GRACE: Duration = Duration::from_secs(6);
 /// dbt stays in our process group, so that a scheduler which kills the group leaves nothing behind.
 pub fn run(command: &mut Command) -> Result<ExitStatus> {
     shutdown::check()?;
-    let mut child = command.stdin(Stdio::null()).stdout(io::stderr()).spawn().map_err(|cause| {
-        Error::config(format!("cannot start {}: {cause}", command.get_program().display()))
-            .with_remedy("install dbt and its adapter, or name the program in `dbt: { executable: … }`")
-    })?;
+    let mut child =
+        command.stdin(Stdio::null()).stdout(relay::output()).stderr(relay::output()).spawn().map_err(|cause| {
+            Error::config(format!("cannot start {}: {cause}", command.get_program().display()))
+                .with_remedy("install dbt and its adapter, or name the program in `dbt: { executable: … }`")
+        })?;
+    let _relay = Relay::of(&mut child, "dbt");
     loop {
         let status = child.try_wait().map_err(|cause| Error::io("wait for dbt", cause))?;
         if let Some(status) = status.filter(ExitStatus::success) {

@@ -30,6 +30,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The account, spelt the same however it was written.
+    pub fn account_identifier(&self) -> String {
+        self.account.shown().unwrap_or_default().to_ascii_lowercase().trim_end_matches(DOMAIN).to_owned()
+    }
+
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
         fields.require("account");
         fields.require("user");

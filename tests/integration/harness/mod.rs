@@ -135,8 +135,11 @@ impl Project {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_medalist"));
-        let inherited =
-            |name: &str| name.starts_with("MEDALIST_") && name != "MEDALIST_DUCKDB_LIB" || name.starts_with("CARGO_");
+        let inherited = |name: &str| {
+            name.starts_with("MEDALIST_") && name != "MEDALIST_DUCKDB_LIB"
+                || name.starts_with("CARGO_")
+                || name.starts_with("OPENLINEAGE_")
+        };
         for (name, _) in std::env::vars().filter(|(name, _)| inherited(name)) {
             command.env_remove(name);
         }
