@@ -95,12 +95,13 @@ fn each_blob_lands_once_and_a_changed_one_again() {
     let (container, project) = (Container::new(), Project::new());
     environments(&project, &json!({"local": {"azure": container.settings("access_key", "${NOT_SET}")}}));
     let (path, own) =
-        (format!("az://{}/in/**/*.csv", container.name), container.settings("sas_token", &sas_token("rl")));
+        (format!("az://{}/in/**/[!n]*", container.name), container.settings("sas_token", &sas_token("rl")));
     to_silver(&project, &json!({"type": "file", "path": path, "new_files_only": true, "azure": own}));
     let run = |batch| project.medalist(&["run", "--batch-id", batch]);
     run(DAY1).exits(99);
     container.put("in/a%20b+%2520%C3%A9.csv", "id,name\n1,a\n");
     container.put("in/east/b.csv", "id,name\n2,b\n");
+    container.put("in/east", "");
     container.put("in/notes.txt", "id,name\n9,z\n");
     run(DAY1).succeeds();
     run(DAY2).exits(99);

@@ -42,6 +42,16 @@ fn a_feed_may_start_with_deletes(project: &Project) {
 }
 
 #[test]
+fn the_example_fails_on_one_change_that_it_cannot_apply() {
+    let project = Project::new();
+    replay(&project, &[]);
+    let changes = project.read("examples/change-feed/drop/001.jsonl");
+    project.write("drop/a.jsonl", changes + "{\"op\":\"t\",\"source\":{\"lsn\":99}}\n");
+    File::open(project.path("drop/a.jsonl")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    project.medalist(&["run", "--batch-id", DAY1]).exits(65).says(&["is beyond `max_quarantined`"]);
+}
+
+#[test]
 fn a_table_of_changes_needs_only_its_operation_and_sequence() {
     let project = Project::new();
     let columns = json!({"id": "INTEGER", "name": {"type": "VARCHAR", "required": true}, "seq": "INTEGER"});

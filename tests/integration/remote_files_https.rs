@@ -120,6 +120,21 @@ fn credentials_do_not_follow_a_redirect_to_another_host() {
 }
 
 #[test]
+fn a_password_that_could_pass_for_a_host_and_path_is_not_shown() {
+    let project = Project::new();
+    for (start, host, code) in [
+        ("https://me:/", "127.0.0.1", 2),
+        ("https://me:12?", "127.0.0.1", 2),
+        ("sftp://me@corp:12/", "127.0.0.1", 2),
+        ("sftp://me:p@ss/", "127.0.0.1", 2),
+        ("https://me:12/", "${UNSET_HOST}", 0),
+    ] {
+        to_silver(&project, json!({"path": format!("{start}SEKRET@{host}/a.csv")}));
+        assert_never_shown("SEKRET", &project, &[step(&project, "plan", DAY1).exits(code)]);
+    }
+}
+
+#[test]
 fn the_keys_of_another_scheme_are_unknown() {
     let project = Project::new();
     to_silver(&project, json!({"path": "data/t.csv", "host_key": "x", "headers": {"a": "b"}}));

@@ -106,6 +106,24 @@ fn each_file_lands_once_and_a_changed_one_again() {
 
 #[test]
 #[ignore = "needs OpenSSH: run tests/run"]
+fn watch_gives_dated_files_to_their_own_batches() {
+    let remote = Remote::new();
+    let project = &remote.project;
+    remote.source("to%40{batch_id}.csv", json!({"settle": "0s"}));
+    project.write(&format!("out/to@{DAY1}.csv"), "id,x\n1,a\n");
+    project.write(&format!("out/to@{DAY3}.csv"), "id,x\n3,c\n");
+    let outputs = [2, 0].map(|runs| {
+        let output = project.medalist(&["watch", "--once", "--json"]).succeeds();
+        assert_eq!(output.summary()["pipelines"].as_array().unwrap().len(), runs);
+        output
+    });
+    let rows = project.rows("SELECT BATCH_ID, X FROM BRONZE.SRC_T ORDER BY 1");
+    assert_eq!(rows, [format!("{DAY1}|a"), format!("{DAY3}|c")]);
+    assert_never_shown(remote.server.password().unwrap(), project, &outputs);
+}
+
+#[test]
+#[ignore = "needs OpenSSH: run tests/run"]
 fn files_of_any_size_arrive_whole() {
     let (remote, mut random) = (Remote::new(), crate::harness::seeded());
     let sizes = [0, 1, 32_767, 32_768, 65_536, 5_000_001];
@@ -185,4 +203,6 @@ fn a_folder_that_cannot_be_read_is_not_an_empty_one() {
         output.exits(2).says(&["out/shut/: permission denied"]);
     }
     remote.extract("shut", json!({})).exits(2).says(&["is a folder"]);
+    symlink("gone", remote.project.path("out/shut/b.csv")).unwrap();
+    remote.extract("**/*.csv", json!({})).exits(1).says(&["out/shut/b.csv: it is a link to nothing"]);
 }

@@ -35,7 +35,19 @@ impl<'a> Address<'a> {
         format!("{}://{}{}", self.scheme, user.unwrap_or_default(), self.server)
     }
 
+    /// Whether all up to a later `@` could be a password that holds a `/`, `?` or `#`.
+    fn is_ambiguous(&self) -> bool {
+        let after_ipv6 = self.server.strip_prefix('[').and_then(|server| server.split_once(']'));
+        let has_colon = after_ipv6.map_or(self.server, |(_, port)| port).contains(':');
+        (has_colon || self.password.is_some()) && self.path.contains('@')
+    }
+
     pub fn check(&self) -> Result<(), String> {
+        if self.is_ambiguous() {
+            return Err("it is unclear which `@` ends the password; write `/`, `?` and `#` in a password as %2F, %3F \
+                        and %23, and `@` after the host as %40"
+                .to_owned());
+        }
         let (is_sound, form) = match self.scheme {
             "sftp" => (
                 self.user.is_some_and(|user| !user.is_empty()) && self.socket().is_some() && !self.path.is_empty(),
@@ -47,9 +59,17 @@ impl<'a> Address<'a> {
     }
 }
 
+/// An SFTP path is taken as written, but for the one escape that keeps it apart from a password.
+pub fn sftp_path(written: &str) -> String {
+    written.replace("%40", "@")
+}
+
 /// A path or URL without its password and query.
 pub fn shown(text: &str) -> String {
     let Some(address) = Address::of(text) else { return text.to_owned() };
+    if address.is_ambiguous() {
+        return format!("{}://…", address.scheme);
+    }
     let end = address.path.find(['?', '#']).filter(|_| address.scheme != "sftp");
     address.shown_server() + &address.path[..end.unwrap_or(address.path.len())]
 }
@@ -61,6 +81,10 @@ pub fn conceal(text: &str) {
     for (_, secret) in password.into_iter().chain(rest.split_once('?')) {
         Secret::new(secret);
     }
+    // A password may be too short to be masked alone.
+    if Address::of(text).is_some_and(|address| address.is_ambiguous()) {
+        Secret::new(text);
+    }
 }
 
 #[cfg(test)]
@@ -70,7 +94,7 @@ mod tests {
     #[test]
     fn passwords_and_queries_are_not_shown() {
         assert_eq!(shown("sftp://me:p@s:s?@host:2/in/a?.csv"), "sftp://me@host:2/in/a?.csv");
-        assert_eq!(shown("https://key:pass@host/a.csv?sig=x@y/z"), "https://host/a.csv");
+        assert_eq!(shown("https://key:pass@host/a.csv?sig=x%40y/z"), "https://host/a.csv");
         assert_eq!(shown("https://host?sig=x@y"), "https://host");
         assert_eq!(shown("data/a?.csv"), "data/a?.csv");
     }

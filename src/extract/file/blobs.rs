@@ -36,8 +36,16 @@ impl Blobs {
             return Ok(vec![named.clone()]);
         }
         let glob = glob::Pattern::new(key).map_err(|cause| bad_glob(key, &cause))?;
-        Ok(blobs.into_iter().filter(|blob| glob.matches_with(&blob.url.key, MATCHING)).collect())
+        let is_wanted = |blob: &&Blob| glob.matches_with(&blob.url.key, MATCHING) && !marks_folder(blob, &blobs);
+        Ok(blobs.iter().filter(is_wanted).cloned().collect())
     }
+}
+
+/// Hadoop and other tools write an empty blob under each folder's own name. `all` is in key order.
+fn marks_folder(blob: &Blob, all: &[Blob]) -> bool {
+    let folder = format!("{}/", blob.url.key);
+    let next = all.get(all.partition_point(|other| other.url.key < folder));
+    blob.size == 0 && next.is_some_and(|next| next.url.key.starts_with(&folder))
 }
 
 impl Store for Blobs {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use regex::Regex;
 
-use super::{FileSource, Listed, fixed_folder};
+use super::{FileSource, Listed, address, fixed_folder};
 use crate::{
     domain::{BatchId, Error, Result},
     extract::Request,
@@ -33,7 +33,8 @@ impl FileSource {
         let any = |path: String, (name, glob, _): &(&str, &str, &str)| path.replace(&format!("{{{name}}}"), glob);
         let glob = PLACEHOLDERS.iter().fold(template.as_str().to_owned(), any).replace("[0-9]**", "[0-9]*");
         let below = template.as_str().get(fixed_folder(&glob).len()..).unwrap_or_default();
-        let (pattern, names) = pattern_of(below)?;
+        let below = if glob.starts_with("sftp://") { address::sftp_path(below) } else { below.to_owned() };
+        let (pattern, names) = pattern_of(&below)?;
         let mut batches = BTreeMap::<String, Vec<Listed>>::new();
         for file in self.store_at(&glob, request)?.list()? {
             let Some(found) = pattern.captures(&file.relative) else { continue };

@@ -15,10 +15,9 @@ use crate::{
     http::network::CONNECT_TIMEOUT,
 };
 
-const BAD_VALUE: i32 = 2;
-const FAILED_TO_PARSE: i32 = 9;
 const UNAUTHORIZED: i32 = 13;
-const INVALID_NAMESPACE: i32 = 73;
+/// A bad value, name, type, operator, script or conversion, or a query that no index or plan can serve.
+const MISTAKES: [i32; 11] = [2, 9, 14, 15, 27, 73, 139, 168, 224, 241, 291];
 /// A lost cursor, a time limit, an election, a shutdown or a fault between the servers.
 const PASSING: [i32; 19] =
     [6, 7, 43, 50, 89, 91, 133, 134, 136, 175, 189, 237, 262, 9001, 10107, 11600, 11601, 11602, 13435];
@@ -75,10 +74,11 @@ fn failure(cause: &DriverError) -> Error {
             let message = format!("MongoDB answered {}: {}", refusal.code_name, refusal.message);
             match refusal.code {
                 UNAUTHORIZED => Error::config(message).with_remedy("give `url` a user who has the role `read` there"),
-                BAD_VALUE | FAILED_TO_PARSE | INVALID_NAMESPACE => {
+                code if PASSING.contains(&code) => Error::transient(message),
+                // Most checks of an operator's arguments have a number of their own, and no name.
+                code if MISTAKES.contains(&code) || refusal.code_name.starts_with("Location") => {
                     Error::config(message).with_remedy("check `database`, `collection` and `filter`")
                 }
-                code if PASSING.contains(&code) => Error::transient(message),
                 _ => Error::other(message),
             }
         }

@@ -170,6 +170,9 @@ fn faults_say_which_and_publish_nothing() {
         ("password", as_user("CANARY"), config("refused the user or password")),
         ("unparsable", as_user("CANARY/CANARY ?%"), config("not a MongoDB connection string")),
         ("operator", orders(json!({"filter": {"a": {"$nope": 1}}})), config("$nope")),
+        ("regex", orders(json!({"filter": {"a": {"$regex": "("}}})), config("`filter`")),
+        ("expression", orders(json!({"filter": {"$expr": {"$foo": 1}}})), config("$foo")),
+        ("arguments", orders(json!({"filter": {"$expr": {"$eq": [1]}}})), config("$eq")),
         ("date", orders(json!({"filter": {"a": {"$date": "today"}}})), config("Extended JSON")),
         ("field", orders(json!({"watermark": "nope"})), config("no record has")),
     ];

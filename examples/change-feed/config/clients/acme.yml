@@ -13,6 +13,7 @@ pipelines:
       key: id
       latest_by: [lsn, captured_at]
       deleted_when: COALESCE(OP, PAYLOAD_OP) = 'd'
+      max_quarantined: 0 # a change that cannot be applied fails the run
       columns: # the `payload` names are for records that come as {schema, payload}
         id: { type: INTEGER, from: [after.id, before.id, payload.after.id, payload.before.id] }
         name: { type: VARCHAR, required: true, from: [after.name, payload.after.name] }

@@ -1,6 +1,7 @@
 //! MySQL and MariaDB, through prepared statements: as text, the server would round a FLOAT to six digits.
 
 mod values;
+mod warnings;
 
 use std::{path::Path, time::Duration};
 
@@ -24,9 +25,11 @@ const DEFAULT_PORT: u16 = 3306;
 const LARGEST_PACKET: usize = 1 << 30;
 
 /// The server's own limits would cut rows and values short without an error, or hang up while the lake is slow.
+/// Only MariaDB reads `/*M! */`: MySQL asks a privilege for that setting.
 const BEGIN: &str = "SET NAMES utf8mb4; \
     SET SESSION time_zone = '+00:00', sql_select_limit = 18446744073709551615, group_concat_max_len = 1073741824, \
-        net_write_timeout = 3600, sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', ''); \
+        net_write_timeout = 3600, sql_mode = REPLACE(@@sql_mode, 'PAD_CHAR_TO_FULL_LENGTH', ''), \
+        sql_notes = 0 /*M! , max_error_count = 65535 */; \
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; \
     START TRANSACTION WITH CONSISTENT SNAPSHOT";
 
@@ -85,7 +88,8 @@ impl MySql {
     fn copy(&mut self, sql: &str, rows: &mut Rows<'_>) -> Result<()> {
         let mut result = self.patience.wait(self.connection.exec_iter(sql, ()).map_err(failure))?;
         let next = async || Ok(result.next().await.map_err(failure)?.map(with_size));
-        self.patience.pump(next, |row| rows.add(|index| values::cell(row, index)))
+        self.patience.pump(next, |row| rows.add(|index| values::cell(row, index)))?;
+        self.patience.wait(warnings::check(&mut self.connection))
     }
 }
 

@@ -112,6 +112,13 @@ impl Sftp {
             }
             let is_unclear = is_link || entry.attrs.permissions.is_none();
             let attributes = if is_unclear { self.look_at(&path)? } else { Some(entry.attrs.clone()) };
+            if attributes.is_none() && is_link && deeper.is_empty() {
+                return Err(Error::other(format!(
+                    "cannot read {}{path}: it is a link to nothing",
+                    self.session.server
+                ))
+                .with_remedy("repair or remove the link, or narrow the path"));
+            }
             let Some(attributes) = attributes else { continue };
             if attributes.file_type().is_dir() == deeper.is_empty() {
                 continue;

@@ -49,7 +49,7 @@ impl Settings {
         let unusable = || crate::domain::Error::config(format!("{} is no SFTP URL", super::address::shown(url)));
         let address = super::address::Address::of(url).ok_or_else(unusable)?;
         let session = session::Session::open(self, &address, address.socket().ok_or_else(unusable)?, project_root)?;
-        Ok(Box::new(listing::Sftp { session, path: address.path.to_owned() }))
+        Ok(Box::new(listing::Sftp { session, path: super::address::sftp_path(address.path) }))
     }
 
     #[cfg(not(feature = "sftp"))]

@@ -83,10 +83,42 @@ fn mariadb_values_are_exact() {
         ("flag", "BOOLEAN", "true", "1"),
         ("bits", "BIT(12)", "b'100000000001'", "2049"),
         ("highest", "BIGINT UNSIGNED", "18446744073709551615", "18446744073709551615"),
+        ("digit", "BIT(8)", "49", "49"),
+        ("padded", "INT(5) ZEROFILL", "7", "00007"),
+        ("padded_decimal", "DECIMAL(6,2) ZEROFILL", "1.5", "0001.50"),
+        ("padded_double", "DOUBLE(8,2) ZEROFILL", "1.5", "00001.50"),
+        ("padded_float", "FLOAT ZEROFILL", "2", "000000000002"),
+        ("no_year", "YEAR", "0", "0000"),
         ("middling", "MEDIUMINT", "-5", "-5"),
         ("bytes", "VARBINARY(9)", "x'00ff41'", "AP9B"),
         ("latin", "VARCHAR(9) CHARACTER SET latin1 COLLATE latin1_bin", "'é'", "é"),
         ("feeling", "ENUM('glad')", "'glad'", "glad"),
     ];
     check(&database, &format!("{}.`order`", database.name), &[EITHER, &own].concat());
+}
+
+#[test]
+#[cfg(feature = "mysql")]
+#[ignore = "needs MariaDB: run tests/run"]
+fn mariadb_gives_a_whole_and_certain_result_or_none() {
+    let (database, project) = (Database::mariadb(), Project::new());
+    database.sql(
+        "CREATE TABLE t (flag BIT, bits BIT(8)); INSERT INTO t VALUES (1, 1);
+         CREATE VIEW v AS SELECT flag, COALESCE(flag, flag) AS c, (SELECT MAX(flag) FROM t) AS s FROM t",
+    );
+    let query = |query: &str| source(database.url.as_str(), json!({"query": query}));
+    let endless = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n, 1 / 0 AS x FROM c";
+    let cases = [
+        (query(endless), "max_recursive_iterations"),
+        (query("SELECT REPEAT('a', @@max_allowed_packet + 1) AS big"), "max_allowed_packet"),
+        (query("SELECT seq FROM seq_1_to_5000 LIMIT ROWS EXAMINED 100"), "warning 1931"),
+        (query("SELECT CAST(1000 AS DECIMAL(2)) AS n"), "warning 1264"),
+        (query("SELECT SUM(seq / 0) AS n FROM seq_1_to_70000"), "65535 of 70000 warnings"),
+        (query("SELECT MAX(bits) AS b FROM t"), "AS UNSIGNED"),
+    ];
+    super::each_fails(&project, 65, &cases);
+    let sound = query("SELECT v.*, CAST(COALESCE(bits, bits) AS UNSIGNED) AS b, 1 / 0 AS x FROM v, t");
+    super::extract_each(&project, &[sound]).succeeds().says(&["Division by 0"]);
+    let row = project.read(&project.files(".medalist/ingest/**/*.jsonl")[0]);
+    assert_eq!(row.trim(), r#"{"flag":"1","c":"1","s":"1","b":"1","x":null}"#);
 }
