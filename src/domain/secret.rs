@@ -66,12 +66,13 @@ impl std::str::FromStr for Secret {
 /// Masks every known secret, and the password of any URL.
 pub fn redact(text: &str) -> String {
     static URL_PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(://[^/\s:@]*:)[^/\s]+@").ok());
-    let text = match text.contains('@').then(|| URL_PASSWORD.as_ref()).flatten() {
-        Some(pattern) => pattern.replace_all(text, format!("${{1}}{MASK}@")),
-        None => text.into(),
-    };
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
-    known.iter().fold(text.into_owned(), |text, secret| text.replace(secret, MASK))
+    // Known secrets go first: the pattern may take only a part of one, and the rest would then match nothing.
+    let text = known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+    match text.contains('@').then(|| URL_PASSWORD.as_ref()).flatten() {
+        Some(pattern) => pattern.replace_all(&text, format!("${{1}}{MASK}@")).into_owned(),
+        None => text,
+    }
 }
 
 #[cfg(test)]

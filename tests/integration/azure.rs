@@ -42,7 +42,8 @@ impl Container {
     fn put(&self, key: &str, content: &'static str) {
         let url = format!("{}/{}/{key}?{}", self.endpoint, self.name, sas_token("cw"));
         let client = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build().unwrap();
-        let put = async { client.put(url).header("x-ms-blob-type", "BlockBlob").body(content).send().await };
+        let put = client.put(url).header("x-ms-blob-type", "BlockBlob").header("content-length", content.len());
+        let put = async { put.body(content).send().await };
         tokio::runtime::Runtime::new().unwrap().block_on(put).unwrap().error_for_status().unwrap();
     }
 
