@@ -216,9 +216,17 @@ pub struct Receipt {
     pub staged_at: Timestamp,
     pub rows: u64,
     pub content_digest: String,
+    #[serde(default)]
+    pub strategy: Option<String>,
 }
 
 impl Receipt {
+    /// Its place in batch order, and when it loaded, as exactly as the ledger has that.
+    pub fn age(&self) -> (Timestamp, Timestamp) {
+        let cut = |time: Timestamp| Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time);
+        (cut(self.batch_order), cut(self.loaded_at))
+    }
+
     /// How far the pipeline had got. A batch dated in the future, as by a typing slip, counts from when it loaded.
     pub fn reached(&self) -> Timestamp {
         self.batch_order.min(self.loaded_at)

@@ -83,16 +83,23 @@ impl Note for Pruned {
     const FILE: &str = "_pruned.json";
 }
 
-/// Batches up to this place in batch order may be gone on purpose.
+/// What was pruned had loaded by `loaded_at`, and stood no later than `batch_order`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Horizon(Option<Timestamp>);
+pub struct Horizon {
+    batch_order: Option<Timestamp>,
+    loaded_at: Option<Timestamp>,
+}
 
 impl Horizon {
-    pub fn covers(self, batch_order: Timestamp) -> bool {
-        Some(batch_order) <= self.0
+    /// Whether a load's rows or files may be gone on purpose.
+    pub fn covers(self, (batch_order, loaded_at): (Timestamp, Timestamp)) -> bool {
+        Some(batch_order) <= self.batch_order && Some(loaded_at) <= self.loaded_at
     }
 
-    pub fn reach(&mut self, batch_order: Timestamp) {
-        self.0 = self.0.max(Some(batch_order));
+    pub fn reach(&mut self, (batch_order, loaded_at): (Timestamp, Timestamp)) {
+        *self = Self {
+            batch_order: self.batch_order.max(Some(batch_order)),
+            loaded_at: self.loaded_at.max(Some(loaded_at)),
+        };
     }
 }

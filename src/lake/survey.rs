@@ -26,6 +26,12 @@ impl<'a> PipelineFolder<'a> {
         batches.filter_map(|batch: BatchId| self.receipt(&batch).transpose()).collect()
     }
 
+    /// Whether an attempt has its receipt, and its batch one that is no older.
+    pub fn has_receipt(&self, batch: &BatchId, attempt: &AttemptId) -> Result<bool> {
+        let own = || layout::read::<Receipt>(self.ingest, &self.ingested(batch).attempt(attempt).key(RECEIPT));
+        Ok(self.receipt(batch)?.is_some_and(|newest| newest.ingest_attempt >= *attempt) && own()?.is_some())
+    }
+
     /// The receipt of every attempt of a batch that has loaded.
     pub fn receipts_of(&self, batch: &BatchId) -> Result<Vec<Receipt>> {
         let names = self.ingest.folders(&self.key(batch.as_str()))?.into_iter();

@@ -33,14 +33,14 @@ pub fn of(load: &Load, stage_run_id: RunId, staged_at: Timestamp) -> Result<Rece
         staged_at,
         rows: load.rows_staged,
         content_digest: load.content_digest.clone(),
+        strategy: Some(load.strategy.clone()),
     })
 }
 
 /// Writes the receipt of a load whose process died just after its COMMIT.
 pub fn complete(folder: PipelineFolder<'_>, load: &Load) -> Result<()> {
     let (batch, ingest_attempt, stage_attempt) = load.ids()?;
-    let is_written = folder.receipt(&batch)?.is_some_and(|receipt| receipt.ingest_attempt >= ingest_attempt);
-    if is_written || folder.ingested(&batch).manifest(&ingest_attempt)?.is_none() {
+    if folder.has_receipt(&batch, &ingest_attempt)? || folder.ingested(&batch).manifest(&ingest_attempt)?.is_none() {
         return Ok(());
     }
     let run = match folder.staged(&batch).manifest(&stage_attempt)? {

@@ -53,9 +53,15 @@ fn ranges<'a>(
                 Error::config(format!("the range has more than {MOST_BATCHES} batches")).with_remedy("narrow it")
             );
         }
-        let batches = pipeline.schedule.batches(window.start, window.end.min(now))?;
+        let mut batches = pipeline.schedule.batches(window.start, window.end.min(now))?;
+        let is_open = |last: &mut BatchId| {
+            pipeline.schedule.window(last).is_ok_and(|last| last.is_some_and(|last| last.end > now))
+        };
+        if let Some(open) = batches.pop_if(is_open) {
+            summary.pipelines.push(skipped(client, pipeline, &open, "its window has not ended"));
+        }
         let Some(first) = batches.first() else {
-            return Err(Error::config("the range is in the future").with_remedy("correct --from"));
+            return Err(Error::config("no window of the range has ended yet").with_remedy("correct --from"));
         };
         if job.request.sample || !pipeline.source.has_no_past(&job.extract_request(pipeline, first)?)? {
             ranges.push((client, pipeline, batches));
@@ -123,7 +129,10 @@ fn begin(
     let pruned = folder.pruned()?.bronze;
     let is_done = |holding: &holdings::Holding<'_>| {
         let (load, held) = (holding.latest, sizes.get(&holding.latest.batch_id).copied().unwrap_or(0));
-        let is_whole = held == holding.rows() || held == 0 && (holding.is_truncated || pruned.covers(load.batch_order));
+        let is_gone_on_purpose = holding.is_truncated || pruned.covers(load.age()) && !holding.deliveries.is_empty();
+        // Under `append` a run would add to the rows that are left, so only `replay` can mend such a batch.
+        let is_whole =
+            held == holding.rows() || if held == 0 { is_gone_on_purpose } else { !pipeline.load.strategy.replaces() };
         is_whole && (missing_only || load.number > after_load)
     };
     Ok(holdings::of(&loads).into_iter().filter(is_done).map(|holding| holding.latest.batch_id.clone()).collect())

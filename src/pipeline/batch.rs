@@ -64,6 +64,7 @@ pub(super) struct Run<'a> {
 pub(super) struct Replayed<'a> {
     pub receipt: &'a Receipt,
     pub ingest: IngestManifest,
+    pub strategy: Strategy,
     pub is_first: bool,
     pub staged: Option<StageManifest>,
 }
@@ -162,12 +163,13 @@ impl<'a> Run<'a> {
         }
         let mut login = self.client.login(job.run)?;
         (login.tag.pipeline, login.tag.batch) = (Some(self.pipeline.name.to_string()), Some(self.batch.to_string()));
+        let strategy = self.replayed.as_ref().map_or(self.pipeline.load.strategy, |again| again.strategy);
         let request = load::Request {
             folder: self.folder,
             batch: &self.batch,
             run: job.run,
             table,
-            settings: &self.pipeline.load,
+            settings: &load::Settings { strategy, ..self.pipeline.load.clone() },
             readers: &readers,
             force: job.request.force,
             replay: self

@@ -11,7 +11,7 @@ use crate::{
     warehouse::{
         Session,
         ops::{
-            holdings,
+            holdings::{self, Holding},
             loads::{Ledger, Load},
         },
     },
@@ -41,7 +41,10 @@ impl Job<'_> {
         folder: PipelineFolder<'_>,
     ) -> Result<Vec<Load>> {
         let loads = self.loads(client, pipeline)?;
-        holdings::of(&loads).iter().try_for_each(|holding| load::complete_receipt(folder, holding.latest))?;
+        holdings::of(&loads)
+            .iter()
+            .flat_map(Holding::loads)
+            .try_for_each(|load| load::complete_receipt(folder, load))?;
         Ok(loads)
     }
 

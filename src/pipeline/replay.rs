@@ -67,65 +67,98 @@ fn replay_pipeline(
 ) -> Result<bool> {
     let loads = job.loads_with_receipts(client, pipeline, folder)?;
     let in_ledger: HashSet<&str> = loads.iter().map(|load| load.batch_id.as_str()).collect();
-    let (receipts, pruned, mut begun) = (receipts(job, pipeline, folder, range)?, folder.pruned()?, HashSet::new());
-    for receipt in &receipts {
-        let (batch, ingest) = (&receipt.batch_id, ingest_of(folder, receipt));
-        let mut run = Run::new(job, client, pipeline, batch.clone(), folder);
-        match ingest.and_then(|ingest| Ok((is_pruned(folder, &pruned, &ingest)?, ingest))) {
-            Err(error) => run.fail(error, summary),
-            Ok((true, ingest)) => {
-                tracing::warn!(
-                    "the ingest of batch {batch} of {} was pruned, so its rows cannot come back",
-                    pipeline.name
-                );
-                if !in_ledger.contains(batch.as_str()) {
-                    folder.change_note(|pruned: &mut Pruned| pruned.bronze.reach(receipt.batch_order))?;
-                    let (table, strategy) = (&pipeline.table, pipeline.load.strategy);
-                    job.in_session(client, |session| {
-                        load::record_pruned(
-                            session,
-                            table,
-                            (&pipeline.name, strategy),
-                            receipt,
-                            ingest.position.as_ref(),
-                        )
-                    })?;
+    let (series, pruned) = (series(job, pipeline, folder, range)?, folder.pruned()?);
+    for receipts in &series {
+        let Some(newest) = receipts.last() else { continue };
+        let (batch, new_run) = (&newest.batch_id, || Run::new(job, client, pipeline, newest.batch_id.clone(), folder));
+        let (mut runs, mut gone) = (Vec::new(), Vec::new());
+        for receipt in receipts {
+            let mut run = new_run();
+            match ingest_of(folder, receipt)
+                .and_then(|ingest| Ok((is_pruned(folder, &pruned, receipt, &ingest)?, ingest)))
+            {
+                Err(error) => run.fail(error, summary),
+                Ok((true, ingest)) => {
+                    gone.push((receipt, ingest));
+                    continue;
                 }
-                (run.report.status, run.report.error) = (Status::Skipped, Some("its ingest was pruned".to_owned()));
+                Ok((false, ingest)) => {
+                    let strategy = strategy_of(receipts, pipeline);
+                    run.replayed =
+                        Some(Replayed { receipt, ingest, strategy, is_first: runs.is_empty(), staged: None });
+                }
             }
-            Ok((false, ingest)) => {
-                let is_first = !begun.contains(batch);
-                run.replayed = Some(Replayed { receipt, ingest, is_first, staged: None });
-                run.take(Step::Stage, &Step::ALL, summary);
-            }
+            runs.push(run);
         }
-        // A later delivery must not be added to rows that a failed first one has left in place.
-        if run.load_in_series(summary) {
-            begun.insert(batch);
+        let is_in_ledger = in_ledger.contains(batch.as_str());
+        for (receipt, ingest) in gone.iter().filter(|_| !is_in_ledger) {
+            folder.change_note(|pruned: &mut Pruned| pruned.bronze.reach(receipt.age()))?;
+            let (table, owner) = (&pipeline.table, (&pipeline.name, strategy_of(receipts, pipeline)));
+            job.in_session(client, |session| {
+                load::record_pruned(session, table, owner, receipt, ingest.position.as_ref())
+            })?;
+        }
+        if !gone.is_empty() {
+            let (mut run, why) = (new_run(), format!("the ingest of batch {batch} of {} was pruned", pipeline.name));
+            (run.report.status, run.report.error) = (Status::Skipped, Some("its ingest was pruned".to_owned()));
+            match job.request.batch.as_ref() == Some(batch) {
+                true => run.fail(Error::refused(why).with_remedy("read its source again with `medalist run`"), summary),
+                false => tracing::warn!("{why}, so those rows cannot come back"),
+            }
+            summary.pipelines.push(run.report);
+        }
+        // The first load deletes the batch's rows, so all that it needs must be staged before.
+        if gone.is_empty() || !is_in_ledger {
+            runs.iter_mut().for_each(|run| run.take(Step::Stage, &Step::ALL, summary));
+            match runs.iter().all(|run| run.report.status == Status::Ok) {
+                true => _ = runs.into_iter().all(|run| run.load_in_series(summary)),
+                false => summary
+                    .pipelines
+                    .extend(runs.into_iter().map(|run| run.report).filter(|run| run.status != Status::Ok)),
+            }
         }
     }
-    Ok(!receipts.is_empty())
+    Ok(!series.is_empty())
 }
 
-/// The loads to do again, in the order in which they were done.
-fn receipts(job: &Job<'_>, pipeline: &Pipeline, folder: PipelineFolder<'_>, range: &Range) -> Result<Vec<Receipt>> {
-    let (is_chosen, strategy) =
-        (range.chooser(&pipeline.schedule, job.request.batch.as_ref())?, pipeline.load.strategy);
-    let mut all = folder.receipts()?;
-    all.sort_by_key(|receipt| (receipt.loaded_at, receipt.load_number));
-    let last = all.last().cloned();
-    all.retain(|receipt| is_chosen(receipt.batch_id.as_str(), receipt.batch_order));
-    let mut chosen = Vec::new();
-    for newest in all {
-        // Under the other strategies an earlier attempt leaves rows behind, in bronze or in silver.
-        chosen.extend(if strategy != Strategy::BatchReplace { folder.receipts_of(&newest.batch_id)? } else { vec![newest] });
+/// The loads to do again, in the order in which they were done. Deliveries that add up to one batch stand together.
+fn series(job: &Job<'_>, pipeline: &Pipeline, folder: PipelineFolder<'_>, range: &Range) -> Result<Vec<Vec<Receipt>>> {
+    let is_chosen = range.chooser(&pipeline.schedule, job.request.batch.as_ref())?;
+    let (all, truncates) = (folder.receipts()?, pipeline.load.strategy == Strategy::TruncateInsert);
+    let order = |receipt: &Receipt| (receipt.loaded_at, receipt.load_number);
+    let mut series = Vec::new();
+    for newest in all.iter().filter(|receipt| is_chosen(receipt.batch_id.as_str(), receipt.batch_order)) {
+        if truncates {
+            // Silver keeps rows of a replaced attempt whose earlier versions bronze has lost.
+            series.extend(folder.receipts_of(&newest.batch_id)?.into_iter().map(|receipt| vec![receipt]));
+        } else if was_appended(newest, pipeline) {
+            let mut deliveries = folder.receipts_of(&newest.batch_id)?;
+            let last_replacement = deliveries.iter().rposition(|receipt| !was_appended(receipt, pipeline));
+            series.push(deliveries.split_off(last_replacement.unwrap_or(0)));
+        } else {
+            series.push(vec![newest.clone()]);
+        }
     }
-    chosen.sort_by_key(|receipt| (receipt.loaded_at, receipt.load_number));
+    series.sort_by_key(|receipts| receipts.last().map(order));
     // A truncated table must end with the batch that it ended with.
-    let ends_early = |last: &Receipt| chosen.last().is_some_and(|end| end.batch_id != last.batch_id);
-    let ending = last.filter(|last| strategy == Strategy::TruncateInsert && ends_early(last));
-    chosen.extend(ending);
-    Ok(chosen)
+    let ends_early =
+        |last: &Receipt| series.last().is_some_and(|end| end.iter().all(|end| end.batch_id != last.batch_id));
+    let ending = all.into_iter().max_by_key(order).filter(|last| truncates && ends_early(last));
+    series.extend(ending.map(|last| vec![last]));
+    Ok(series)
+}
+
+fn was_appended(receipt: &Receipt, pipeline: &Pipeline) -> bool {
+    receipt.strategy.as_deref().unwrap_or(pipeline.load.strategy.as_str()) == Strategy::Append.as_str()
+}
+
+/// A batch comes back as it was loaded. Only today's config may truncate, since that removes other batches.
+fn strategy_of(receipts: &[Receipt], pipeline: &Pipeline) -> Strategy {
+    match pipeline.load.strategy {
+        Strategy::TruncateInsert => Strategy::TruncateInsert,
+        _ if receipts.iter().any(|receipt| was_appended(receipt, pipeline)) => Strategy::Append,
+        _ => Strategy::BatchReplace,
+    }
 }
 
 fn ingest_of(folder: PipelineFolder<'_>, receipt: &Receipt) -> Result<IngestManifest> {
@@ -136,9 +169,9 @@ fn ingest_of(folder: PipelineFolder<'_>, receipt: &Receipt) -> Result<IngestMani
     })
 }
 
-fn is_pruned(folder: PipelineFolder<'_>, pruned: &Pruned, ingest: &IngestManifest) -> Result<bool> {
+fn is_pruned(folder: PipelineFolder<'_>, pruned: &Pruned, receipt: &Receipt, ingest: &IngestManifest) -> Result<bool> {
     let attempt = folder.ingested(&ingest.batch_id).attempt(&ingest.attempt);
-    Ok(pruned.ingest.covers(ingest.batch_order) && attempt.lacks_any(ingest.files.iter().map(|file| &file.stored))?)
+    Ok(pruned.ingest.covers(receipt.age()) && attempt.lacks_any(ingest.files.iter().map(|file| &file.stored))?)
 }
 
 /// What `replay` would change. It writes nothing.
@@ -148,7 +181,7 @@ pub fn preview(job: &Job<'_>, range: &Range) -> Result<Vec<Change>> {
         let folder = lakes.folder(client, pipeline);
         let loads = job.loads(client, pipeline)?;
         let (holdings, pruned) = (holdings::of(&loads), folder.pruned()?);
-        let receipts = receipts(job, pipeline, folder, range)?;
+        let receipts = series(job, pipeline, folder, range)?.concat();
         let batches: Vec<&str> = receipts.iter().map(|receipt| receipt.batch_id.as_str()).collect();
         let found = job.in_session(client, |session| bronze::survey(session, &pipeline.table, Some(&batches)))?;
         let mut shown = HashSet::new();
@@ -158,8 +191,10 @@ pub fn preview(job: &Job<'_>, range: &Range) -> Result<Vec<Change>> {
             let holding = holdings.iter().find(|holding| holding.latest.batch_id == batch);
             let holding = holding.filter(|holding| holding.latest.ingest_attempt == receipt.ingest_attempt.as_str());
             let tally = found.tally(batch);
+            let mut own = receipts.iter().filter(|each| each.batch_id == receipt.batch_id);
+            let is_gone = |each: &Receipt| is_pruned(folder, &pruned, each, &ingest_of(folder, each)?);
             let change = match holding {
-                _ if is_pruned(folder, &pruned, &ingest_of(folder, receipt)?)? => "pruned",
+                _ if own.try_fold(false, |any, each| is_gone(each).map(|gone| any || gone))? => "pruned",
                 Some(holding) if tally.agrees_with(holding) || holding.is_truncated && tally.rows == 0 => "unchanged",
                 _ if tally.rows == 0 => "restore",
                 _ => "repair",

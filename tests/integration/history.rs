@@ -176,3 +176,23 @@ fn replay_restores_a_position_even_of_a_pruned_batch() {
     assert_eq!(project.rows("SELECT ID FROM BRONZE.SRC_T"), ["2"]);
     project.medalist(&["verify"]).succeeds();
 }
+
+#[test]
+fn replay_deletes_no_delivery_that_it_cannot_bring_back() {
+    let project = &Project::new();
+    project.pipeline(json!({"strategy": "append"}));
+    project.run(DAY1, "id\n1\n").succeeds();
+    project.run(DAY1, "id\n2\n").succeeds();
+    let ids = || project.rows("SELECT ID FROM BRONZE.SRC_T ORDER BY 1");
+    let in_attempts = |name: &str| project.files(&format!(".medalist/ingest/acme/t/{DAY1}/*/{name}"));
+
+    fs::remove_file(project.path(&in_attempts("receipt.json")[0])).unwrap();
+    project.medalist(&["verify"]).exits(65).says(&["has no receipt"]);
+    project.pipeline(json!({"strategy": "batch_replace"}));
+    project.medalist(&["replay"]).succeeds();
+    assert_eq!(ids(), ["1", "2"]);
+
+    project.write(&in_attempts("*.csv")[1], "id\n9\n");
+    project.medalist(&["replay"]).exits(65);
+    assert_eq!(ids(), ["1", "2"]);
+}

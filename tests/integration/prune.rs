@@ -21,6 +21,7 @@ fn it_removes_only_what_silver_has_taken_and_only_when_told(project: &Project) {
     project.write(&format!("data/{DAY1}.csv"), "id,x\n10,a\nbad,b\n");
     backfill(project, &[]).succeeds();
     project.steps(&["extract", "stage", "load"], DAY2, "id,x\n11,corrected\n").succeeds();
+    project.steps(&["extract", "stage", "load"], DAY3, "id,x\n12,corrected\n").succeeds();
     let batches = || project.rows("SELECT DISTINCT BATCH_ID FROM BRONZE.SRC_T ORDER BY 1");
 
     let listed = project.medalist(&["prune"]).succeeds().stdout;
@@ -29,7 +30,7 @@ fn it_removes_only_what_silver_has_taken_and_only_when_told(project: &Project) {
 
     project.medalist(&["prune", "--yes"]).succeeds();
     assert_eq!(batches(), [DAY2, DAY3]);
-    assert_eq!([DAY1, DAY2, DAY3].map(|day| files_of(project, day)), [0, 4, 2]);
+    assert_eq!([DAY1, DAY2, DAY3].map(|day| files_of(project, day)), [0, 4, 4]);
     assert_eq!(project.rows("SELECT COUNT(*) FROM SILVER.T_QUARANTINE"), ["0"]);
     project.medalist(&["verify"]).succeeds();
     project.medalist(&["transform"]).succeeds();
@@ -50,4 +51,17 @@ fn abandoned_attempts_go_once_they_are_old_and_bronze_stays_with_no_silver() {
     project.medalist(&["prune", "--yes", "--abandoned-after", "0s"]).succeeds();
     assert_eq!([DAY1, DAY2, DAY3].map(|day| files_of(project, day)), [2, 2, 1]);
     assert_eq!(project.medalist(&["verify", "--json"]).succeeds().summary()["verify"][0]["rows"], 2);
+}
+
+#[test]
+fn a_dropped_silver_table_has_taken_nothing() {
+    let project = &Project::new();
+    let mut pipeline = versioned();
+    pipeline["retention"] = json!({"ingest": "30d", "bronze": "30d"});
+    project.pipeline(pipeline);
+    deliver_days(project);
+    backfill(project, &[]).succeeds();
+    project.rows("DROP TABLE SILVER.T");
+    project.medalist(&["prune", "--yes"]).succeeds();
+    assert_eq!((files_of(project, DAY1), project.rows("SELECT COUNT(*) FROM BRONZE.SRC_T")), (2, vec!["6".to_owned()]));
 }

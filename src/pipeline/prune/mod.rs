@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Job, Summary};
 use crate::{
-    domain::{Result, Slug, TableName},
+    domain::{Result, Schema, Slug, TableName},
     lake::PipelineFolder,
     project::{Client, Pipeline},
     warehouse::ops::{
@@ -61,7 +61,10 @@ fn prune_pipeline(
     let loads = job.loads(client, pipeline)?;
     let taken = job.in_session(client, |session| {
         let through = |reader: TableName| {
-            BuildLog::of(&reader).through(session, &pipeline.table).map(|number| (reader.clone(), number))
+            // The log outlives a dropped table. What stands for a dbt project in OPS is no table at all.
+            let exists = reader.schema == Schema::Ops || !session.describe(&[&reader])?.is_empty();
+            let number = if exists { BuildLog::of(&reader).through(session, &pipeline.table)? } else { 0 };
+            Ok((reader, number))
         };
         job.readers(client, pipeline).into_iter().map(through).collect()
     })?;
@@ -90,11 +93,13 @@ impl Pruner<'_> {
             retention.is_some_and(|kept| self.now.duration_since(holding.latest.batch_order) > kept)
         };
         let newest = self.holdings.iter().map(|holding| holding.latest.batch_order.min(holding.latest.loaded_at)).max();
+        let last_load = self.holdings.iter().map(|holding| holding.latest.number).max();
         let reason = |holding: &Holding<'_>| {
             let behind = self.taken.iter().find(|(_, through)| *through < holding.latest.number);
             let behind = behind.map(|(reader, _)| format!("{} has not taken it", reader.label()));
             // A rerun of the newest batch needs what it has.
-            behind.or_else(|| (Some(holding.latest.batch_order) >= newest).then(|| "it is the newest batch".to_owned()))
+            let is_newest = Some(holding.latest.batch_order) >= newest || Some(holding.latest.number) == last_load;
+            behind.or_else(|| is_newest.then(|| "it is the newest batch, or the last to load".to_owned()))
         };
         self.holdings.iter().filter(is_old).map(|holding| (holding, reason(holding))).collect()
     }

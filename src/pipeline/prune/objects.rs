@@ -1,12 +1,12 @@
 //! Pruning the two lakes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Pruner, Removal};
 use crate::{
     domain::{AttemptId, BatchId, Error, Result},
     lake::{BatchObjects, Entry, Lake, PipelineFolder, notes::Pruned},
-    warehouse::ops::loads::Load,
+    warehouse::ops::{self, holdings::Holding, loads::Load},
 };
 
 type Batches = BTreeMap<String, BatchObjects>;
@@ -28,6 +28,11 @@ impl Pruner<'_> {
         let newest = |batch: &BatchId| Ok(self.folder.ingested(batch).newest()?.map(|manifest| manifest.attempt));
         self.clear_abandoned("ingest", lake, &batches, has_loaded, newest, removals)?;
 
+        let table = &self.pipeline.table;
+        let in_bronze = match self.lacks_silver().and(self.pipeline.retention.ingest) {
+            Some(_) => self.job.in_session(self.client, |session| ops::batch_sizes_if_any(session, table))?,
+            None => HashMap::new(),
+        };
         for (holding, kept) in self.expired(self.pipeline.retention.ingest) {
             let load = holding.latest;
             let Some(objects) = batches.get(&load.batch_id) else { continue };
@@ -37,8 +42,10 @@ impl Pruner<'_> {
                 .iter()
                 .filter(|(id, entries)| id.as_str() <= &*load.ingest_attempt && has_loaded(id, entries));
             let files = taken.flat_map(|(id, entries)| entries.iter().filter(move |entry| !is_bookkeeping(id, entry)));
-            let kept = kept.or_else(|| self.lacks_silver().filter(|_| holding.is_truncated));
-            let note = || self.folder.change_note(|pruned: &mut Pruned| pruned.ingest.reach(load.batch_order));
+            let kept = kept.or_else(|| {
+                self.lacks_silver().filter(|_| in_bronze.get(&load.batch_id).copied().unwrap_or(0) != holding.rows())
+            });
+            let note = || self.folder.change_note(|pruned: &mut Pruned| pruned.ingest.reach(load.age()));
             self.remove(lake, files.collect(), self.removal("ingest", &load.batch_id, kept), note, removals)?;
         }
         Ok(())
@@ -46,8 +53,7 @@ impl Pruner<'_> {
 
     fn prune_stage(&self, folder: PipelineFolder<'_>, removals: &mut Vec<Removal>) -> Result<()> {
         let batches = folder.stage_objects()?;
-        let in_bronze =
-            self.holdings.iter().flat_map(|holding| holding.deliveries.iter().copied().chain([holding.latest]));
+        let in_bronze = self.holdings.iter().flat_map(Holding::loads);
         let in_use: HashSet<&str> = in_bronze.map(|load| load.stage_attempt.as_str()).collect();
         let newest = |batch: &BatchId| Ok(folder.staged(batch).newest()?.map(|manifest| manifest.attempt));
         self.clear_abandoned("stage", folder.stage, &batches, |id, _| in_use.contains(id.as_str()), newest, removals)?;
@@ -60,7 +66,7 @@ impl Pruner<'_> {
                 objects.attempts.iter().filter(|(id, _)| in_use.contains(id.as_str())).flat_map(|(_, entries)| entries);
             // The pointer goes first, so that no load can find half a stage.
             let entries = objects.pointers.iter().filter(|_| !is_restaged).chain(loaded);
-            let note = || folder.change_note(|pruned: &mut Pruned| pruned.stage.reach(load.batch_order));
+            let note = || folder.change_note(|pruned: &mut Pruned| pruned.stage.reach(load.age()));
             self.remove(folder.stage, entries.collect(), self.removal("stage", &load.batch_id, kept), note, removals)?;
         }
         Ok(())

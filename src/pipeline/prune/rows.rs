@@ -19,8 +19,10 @@ impl Pruner<'_> {
         let mirror = self.job.graph().mirrors(bronze).next();
         let mirror = mirror.map(|mirror| format!("{} is rebuilt from all of bronze", mirror.label()));
         let doomed = self.list_rows("bronze", bronze, retention.bronze, self.lacks_silver().or(mirror), removals)?;
-        if let Some(last) = doomed.last().filter(|_| self.options.removes) {
-            self.folder.change_note(|pruned: &mut Pruned| pruned.bronze.reach(last.latest.batch_order))?;
+        if self.options.removes && !doomed.is_empty() {
+            self.folder.change_note(|pruned: &mut Pruned| {
+                doomed.iter().for_each(|each| pruned.bronze.reach(each.latest.age()))
+            })?;
         }
         self.delete(bronze, &doomed)?;
 

@@ -2,7 +2,7 @@
 
 pub(super) mod bronze;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -100,10 +100,10 @@ impl<'a> Verifier<'a> {
             verifier.check_batch(holding, &found)?;
         }
         let mut known: HashSet<&str> = loads.iter().map(|load| load.batch_id.as_str()).collect();
-        let loaded: HashSet<_> = loads.iter().map(|load| (&*load.batch_id, &*load.ingest_attempt)).collect();
+        let loaded: HashMap<_, _> = loads.iter().map(|load| (&*load.batch_id, &*load.ingest_attempt)).collect();
         for receipt in receipts.iter().filter(|receipt| is_chosen(receipt.batch_id.as_str(), receipt.batch_order)) {
             let batch = receipt.batch_id.as_str();
-            if !loaded.contains(&(batch, receipt.ingest_attempt.as_str())) {
+            if loaded.get(batch).is_none_or(|latest| *latest < receipt.ingest_attempt.as_str()) {
                 let problem =
                     format!("ingest has a receipt for {}, but the ledger has no such load", count(receipt.rows, "row"));
                 verifier.differs(batch, "bronze", problem, "replay");
@@ -122,15 +122,9 @@ impl<'a> Verifier<'a> {
     }
 
     fn check_batch(&mut self, holding: &Holding<'_>, found: &Survey) -> Result<()> {
-        let (latest, batch) = (holding.latest, holding.latest.batch_id.as_str());
         self.proof.batches += 1;
-        let (id, ingest_attempt, _) = latest.ids()?;
-        if self.folder.receipt(&id)?.is_none_or(|receipt| receipt.ingest_attempt < ingest_attempt) {
-            self.differs(batch, "ingest", "it has loaded, but ingest has no receipt for it".to_owned(), "run");
-        }
         let mut staged = Some(Vec::new());
-        let is_delivery = holding.deliveries.iter().any(|load| load.number == latest.number);
-        for load in holding.deliveries.iter().copied().chain((!is_delivery).then_some(latest)) {
+        for load in holding.loads() {
             self.check_ingest(load)?;
             let columns = self.check_stage(load)?.map(|manifest| manifest.header());
             staged = staged.zip(columns).map(|(so_far, columns)| [so_far, columns].concat());
@@ -140,7 +134,7 @@ impl<'a> Verifier<'a> {
 
     fn check_ingest(&mut self, load: &Load) -> Result<()> {
         let (batch, attempt, _) = load.ids()?;
-        let (folder, may_be_gone) = (self.folder.ingested(&batch), self.pruned.ingest.covers(load.batch_order));
+        let (folder, may_be_gone) = (self.folder.ingested(&batch), self.pruned.ingest.covers(load.age()));
         let problem = match folder.manifest(&attempt) {
             Ok(Some(ingest)) => {
                 self.damage(&folder.attempt(&attempt), ingest.files.iter().map(|file| &file.stored), may_be_gone)?
@@ -148,13 +142,32 @@ impl<'a> Verifier<'a> {
             Ok(None) => (!may_be_gone).then(|| format!("{}{attempt} has no manifest", folder.url())),
             Err(error) => Some(as_difference(error)?),
         };
-        problem.into_iter().for_each(|problem| self.differs(&load.batch_id, "ingest", problem, "run"));
+        if let Some(problem) = problem {
+            let request = self.job.extract_request(self.pipeline, &batch)?;
+            let can_reread =
+                self.pipeline.load.strategy.replaces() && self.pipeline.source.has_no_past(&request) == Ok(false);
+            let reread = format!(", or read the source again: {}", self.command("run", &load.batch_id));
+            let repair = format!("restore it from the bucket's versions{}", if can_reread { &reread } else { "" });
+            self.proof.differences.push(Difference {
+                batch_id: load.batch_id.clone(),
+                layer: "ingest",
+                problem,
+                repair,
+            });
+        } else if !may_be_gone && !self.folder.has_receipt(&batch, &attempt)? {
+            self.differs(
+                &load.batch_id,
+                "ingest",
+                format!("attempt {attempt} has loaded, but has no receipt"),
+                "replay",
+            );
+        }
         Ok(())
     }
 
     fn check_stage(&mut self, load: &Load) -> Result<Option<StageManifest>> {
         let (batch, ingest_attempt, attempt) = load.ids()?;
-        let may_be_gone = self.pruned.stage.covers(load.batch_order) || self.pruned.ingest.covers(load.batch_order);
+        let may_be_gone = self.pruned.stage.covers(load.age()) || self.pruned.ingest.covers(load.age());
         let is_as_loaded = |stage: &StageManifest| {
             let in_parts = stage.parts.iter().map(|part| part.rows).sum();
             (&stage.ingest_attempt, in_parts, &stage.content_digest)
@@ -200,7 +213,7 @@ impl<'a> Verifier<'a> {
     fn check_bronze(&mut self, holding: &Holding<'_>, found: &Survey, staged: Option<&[Ident]>) -> Result<()> {
         let (batch, table) = (holding.latest.batch_id.as_str(), &self.pipeline.table);
         let (mut tally, mut is_proven) = (found.tally(batch), true);
-        if tally.rows == 0 && (holding.is_truncated || self.pruned.bronze.covers(holding.latest.batch_order)) {
+        if tally.rows == 0 && (holding.is_truncated || self.pruned.bronze.covers(holding.latest.age())) {
             return Ok(());
         }
         if tally.rows == holding.rows() && !tally.agrees_with(holding) {
@@ -208,8 +221,9 @@ impl<'a> Verifier<'a> {
                 self.job.in_session(self.client, |session| found.allowing_for_ddl(session, table, batch, staged))?;
             (tally, is_proven) = again.unwrap_or((tally, true));
         }
+        let repair = if self.pruned.ingest.covers(holding.latest.age()) { "run" } else { "replay" };
         match (tally.agrees_with(holding), is_proven) {
-            (false, _) => self.differs(batch, "bronze", describe(&tally, holding, &table.label()), "replay"),
+            (false, _) => self.differs(batch, "bronze", describe(&tally, holding, &table.label()), repair),
             (true, true) => self.proof.rows += tally.rows,
             (true, false) => tracing::warn!(
                 "{} has a column that is not VARCHAR, so batch {batch} is checked by its stored hashes, not its values",
@@ -220,16 +234,15 @@ impl<'a> Verifier<'a> {
     }
 
     fn differs(&mut self, batch: &str, layer: &'static str, problem: String, command: &str) {
+        let repair = self.command(command, batch);
+        self.proof.differences.push(Difference { batch_id: batch.to_owned(), layer, problem, repair });
+    }
+
+    fn command(&self, command: &str, batch: &str) -> String {
         let environment = self.job.project.environment.name.as_str();
         let environment = if environment == "local" { String::new() } else { format!(" --env {environment}") };
         let (client, pipeline) = (&self.client.name, &self.pipeline.name);
-        let command =
-            format!("medalist {command}{environment} --client {client} --pipeline {pipeline} --batch-id {batch}");
-        let repair = match layer {
-            "ingest" => format!("restore it from the bucket's versions, or read the source again: {command}"),
-            _ => command,
-        };
-        self.proof.differences.push(Difference { batch_id: batch.to_owned(), layer, problem, repair });
+        format!("medalist {command}{environment} --client {client} --pipeline {pipeline} --batch-id {batch}")
     }
 }
 

@@ -14,7 +14,13 @@ pub struct Holding<'a> {
     pub is_truncated: bool,
 }
 
-impl Holding<'_> {
+impl<'a> Holding<'a> {
+    /// Its deliveries, and its latest load if that added nothing.
+    pub fn loads(&self) -> impl Iterator<Item = &'a Load> {
+        let is_delivery = self.deliveries.last().is_some_and(|load| load.number == self.latest.number);
+        self.deliveries.iter().copied().chain((!is_delivery).then_some(self.latest))
+    }
+
     /// How many rows it had before any truncation or pruning.
     pub fn rows(&self) -> u64 {
         match self.deliveries[..] {

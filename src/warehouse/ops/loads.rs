@@ -67,6 +67,11 @@ pub struct Load {
 }
 
 impl Load {
+    /// Its place in batch order, and when it loaded.
+    pub fn age(&self) -> (Timestamp, Timestamp) {
+        (self.batch_order, self.loaded_at)
+    }
+
     /// Its batch, ingest attempt and stage attempt.
     pub fn ids(&self) -> Result<(BatchId, AttemptId, AttemptId)> {
         let ids = || {

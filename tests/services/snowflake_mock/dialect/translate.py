@@ -33,8 +33,8 @@ _FAKESNOW_RULES: tuple[Callable[[Expr], Expr], ...] = (
     transforms.sha256,
     transforms.alias_in_join,
 )
-# Snowflake's functions that sqlglot does not know, and that DuckDB has too.
-_SAME_IN_DUCKDB = frozenset({"HAVERSINE", "OCTET_LENGTH"})
+# Snowflake's functions that sqlglot does not know, and that DuckDB has with the same meaning.
+_SAME_IN_DUCKDB = frozenset({"HAVERSINE"})
 # Arguments that DuckDB takes only as integers, while every integer column is a DECIMAL here.
 _COUNT_ARGUMENTS: dict[type[Expr], tuple[str, ...]] = {
     exp.Left: ("expression",),
@@ -66,9 +66,9 @@ def _rewrite(node: Expr) -> Expr:
     if isinstance(node, exp.Literal) and "\0" in node.name:
         # DuckDB's parser stops at a NUL.
         return exp.Anonymous(this="decode", expressions=[exp.func("unhex", f"'{node.name.encode().hex()}'")])
-    if isinstance(node, exp.Anonymous) and node.name.upper() == "OCTET_LENGTH":
+    if isinstance(node, exp.ByteLength):
         # DuckDB's takes only binary.
-        return exp.Anonymous(this="_octets", expressions=[each.copy() for each in node.expressions])
+        return exp.Anonymous(this="_octets", expressions=[node.this.copy()])
     for name in _COUNT_ARGUMENTS.get(type(node), ()):
         if (count := node.args.get(name)) and not count.is_int:
             node.set(name, exp.cast(count, "BIGINT"))
