@@ -54,13 +54,17 @@ fn every(pause: Duration, act: impl Fn() + Send + 'static) {
 }
 
 fn log(task: &Task) {
-    let elapsed = task.started.elapsed();
     let amount = task.bytes().map(|bytes| {
         let total = task.total().map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default();
-        format!(": {}{total}, {}/s", HumanBytes(bytes), HumanBytes((bytes as f64 / elapsed.as_secs_f64()) as u64))
+        format!(": {}{total}, {}", HumanBytes(bytes), rate(task))
     });
-    let (work, seconds) = (task.work.as_str(), elapsed.as_secs());
+    let (work, seconds) = (task.work.as_str(), task.started.elapsed().as_secs());
     task.span.in_scope(|| tracing::info!("still {work} after {seconds} s{}", amount.unwrap_or_default()));
+}
+
+/// Since the task began. A bar's own estimate would take all that came before its first frame for an instant's work.
+fn rate(task: &Task) -> String {
+    format!("{}/s", HumanBytes((task.bytes().unwrap_or(0) as f64 / task.started.elapsed().as_secs_f64()) as u64))
 }
 
 fn draw() {
@@ -81,12 +85,13 @@ fn draw() {
     for (task, bar) in bars.iter() {
         let template = match (task.bytes(), task.total()) {
             (None, _) => "{spinner} {msg}  {elapsed}",
-            (Some(_), None) => "{spinner} {msg}  {bytes}  {bytes_per_sec}  {elapsed}",
-            (Some(_), Some(_)) => "{spinner} {msg} {wide_bar} {percent}%  {bytes_per_sec}  {eta} left",
+            (Some(_), None) => "{spinner} {msg}  {bytes}  {prefix}  {elapsed}",
+            (Some(_), Some(_)) => "{spinner} {msg} {wide_bar} {percent}%  {prefix}  {eta} left",
         };
         if let Ok(style) = ProgressStyle::with_template(template) {
             bar.set_style(style);
         }
+        bar.set_prefix(rate(task));
         bar.update(|state| {
             task.total().into_iter().for_each(|total| state.set_len(total));
             state.set_pos(task.bytes().unwrap_or(0));
