@@ -91,6 +91,8 @@ pub enum Command {
     Prune(super::history::PruneArgs),
     /// Run each pipeline when its files appear or its condition turns true
     Watch(super::watch::WatchArgs),
+    /// Write an Airflow DAG for each client
+    Airflow(super::airflow::AirflowArgs),
     /// Show or reset watermarks and the files seen
     State(super::state::StateArgs),
     /// Run one statement of Snowflake SQL

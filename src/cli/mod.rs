@@ -1,5 +1,6 @@
 //! The command line: flags in; results, logs and an exit code out.
 
+mod airflow;
 mod args;
 mod doctor;
 mod dotenv;
@@ -105,6 +106,7 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
         Command::Query(args) => return query::run(&project()?, &args, run),
         Command::Sources { client, output } => return sources::run(&project()?, client.as_ref(), output.as_deref()),
         Command::State(args) => return state::run(&project()?, args, run, global.json, summary),
+        Command::Airflow(args) => return airflow::run(&project()?, args, run, summary),
         Command::Watch(args) => return watch::run(&project()?, args, global, run, summary),
         Command::Backfill(args) => {
             return history::Context { project: &project()?, global, run, summary }.backfill(args);

@@ -1,5 +1,6 @@
 //! Runs the steps for the chosen clients and pipelines. A failure stops only what depends on it.
 
+pub mod airflow;
 pub mod backfill;
 mod batch;
 pub mod dbt;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::{SignedDuration, tz::TimeZone};
 
-use super::{Retention, Trigger, templates};
+use super::{Airflow, Retention, Trigger, templates};
 use crate::{
     config::{Fields, Node, Period, Place, Problems, Setting, Value, Zone},
     domain::{Error, Ident, Result, RunId, Schedule, Schema, Slug, TableName},
@@ -27,6 +27,7 @@ pub struct Client {
     pub vars: Option<Node>,
     /// Set by `transform: dbt`.
     pub dbt: Option<dbt::Settings>,
+    pub airflow: Airflow,
     pub pipelines: Vec<Pipeline>,
     /// While it has any, the rest is only as much as could be read.
     pub problems: Vec<Error>,
@@ -48,6 +49,8 @@ pub struct Pipeline {
     pub description: Option<String>,
     pub retention: Retention,
     pub trigger: Option<Trigger>,
+    /// The Airflow pool of its extract task.
+    pub pool: Option<String>,
 }
 
 impl Client {
@@ -66,6 +69,7 @@ impl Client {
             templates: Vec::new(),
             vars: None,
             dbt: None,
+            airflow: Airflow::default(),
             pipelines: Vec::new(),
             problems: Vec::new(),
             role: Setting::default(),
@@ -102,6 +106,7 @@ impl Client {
             fields.report("vars", "is not a mapping", "write `name: value` lines under it");
         }
         self.dbt = dbt::Settings::read(fields, self.vars.as_ref());
+        self.airflow = Airflow::read(fields);
         let retention = Retention::default().overridden(fields);
         self.pipelines = fields.named("pipelines", |name, node| {
             Fields::read(node, problems, |fields| Pipeline::read(name, fields, &self.database, &timezone, retention))
@@ -162,6 +167,7 @@ impl Pipeline {
         let schedule = read_schedule(fields, timezone);
         let sample = FileSource::read_sample(fields);
         let freshness = Freshness::read(fields);
+        let pool = fields.optional("pool");
         let description = fields.optional("description");
         let retention = retention.overridden(fields);
         let trigger = Trigger::read(fields, source.as_ref().is_none_or(|source| source.as_files().is_some()));
@@ -179,6 +185,7 @@ impl Pipeline {
             description,
             retention,
             trigger,
+            pool,
         })
     }
 }

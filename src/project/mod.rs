@@ -1,5 +1,6 @@
 //! A project's config, read into the settings of each step and checked as a whole. Nothing here connects.
 
+mod airflow;
 mod client;
 mod environment;
 mod retention;
@@ -10,6 +11,7 @@ mod watch;
 
 use std::path::{Path, PathBuf};
 
+pub use airflow::Airflow;
 pub use client::{Client, Pipeline};
 pub use environment::{Environment, LakeSetting, Location};
 pub use retention::Retention;

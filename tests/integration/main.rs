@@ -4,6 +4,7 @@
 #[macro_use]
 mod harness;
 
+mod airflow;
 mod azure;
 mod change_feeds;
 mod commands;
