@@ -59,7 +59,7 @@ def batch_of(pipeline: Pipeline, run: Any) -> str:
     """Depends on the DAG run alone, so that a retry takes the same batch."""
     if chosen := (run.conf or {}).get("batch_id"):
         return str(chosen)
-    moment = run.logical_date or run.run_after
+    moment = run.data_interval_end or run.run_after
     batch = pipeline.batch(moment)
     if TICK and run.run_type != "manual" and batch == pipeline.batch(moment - TICK):
         raise AirflowSkipException(f"batch {batch} belongs to an earlier run")
