@@ -184,6 +184,9 @@ pub struct Part {
     #[serde(flatten)]
     pub stored: StoredFile,
     pub rows: u64,
+    /// No line is longer than this many bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line_bound: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

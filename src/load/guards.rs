@@ -1,10 +1,10 @@
-//! The reasons to refuse a load. Each looks at what is there and changes nothing.
+//! The reasons to refuse a load.
 
 use std::collections::HashMap;
 
 use super::{Request, Strategy};
 use crate::{
-    domain::{Error, Result, manifest::StageManifest, wording::count},
+    domain::{Error, Result, manifest::StageManifest, sql::literal, wording::count},
     warehouse::{
         CopiedFile, Session,
         ops::{
@@ -27,6 +27,14 @@ pub struct Found {
 }
 
 impl Found {
+    /// Deletes the batch's rows, whose count then saves a query. A refusal must roll that back.
+    pub fn deleting(session: &mut dyn Session, request: &Request<'_>) -> Result<Self> {
+        let batch = request.batch.as_str();
+        let loads = Ledger::of(request.table).of_batches(session, &[batch])?;
+        let delete = format!(r#"DELETE FROM {} WHERE "BATCH_ID" = {}"#, request.table, literal(batch));
+        Ok(Self { loads, sizes: HashMap::from([(batch.to_owned(), session.execute(&delete)?.count()?)]) })
+    }
+
     pub fn read(session: &mut dyn Session, request: &Request<'_>) -> Result<Self> {
         let this_batch = [request.batch.as_str()];
         let only = (request.settings.strategy != Strategy::TruncateInsert).then_some(&this_batch[..]);

@@ -11,7 +11,7 @@ use super::{
     settings::OnDrift,
 };
 use crate::{
-    domain::{Error, Ident, Result, naming::BATCH_ID, sql::literal},
+    domain::{Error, Ident, Result, naming::BATCH_ID},
     warehouse::{
         Session, StagedBatch,
         ops::{
@@ -97,7 +97,11 @@ impl<'a> Loader<'a> {
             tracing::info!("the COMMIT whose reply was lost did take effect");
             return Ok(own);
         }
-        let found = Found::read(session, request)?;
+        let deletes = match strategy {
+            Strategy::Append => request.replay.is_some_and(|replay| replay.is_first),
+            _ => strategy == Strategy::BatchReplace,
+        };
+        let found = if deletes { Found::deleting(session, request) } else { Found::read(session, request) }?;
         let previous = found.latest_load(request.batch.as_str());
         found.admit(session, request, manifest)?;
         if request.replay.is_none() {
@@ -107,11 +111,8 @@ impl<'a> Loader<'a> {
         let position = position.transpose()?;
 
         let (rows_deleted, rows_kept) = match strategy {
-            Strategy::Append if !request.replay.is_some_and(|replay| replay.is_first) => (0, found.rows()),
-            Strategy::BatchReplace | Strategy::Append => {
-                let batch = literal(request.batch.as_str());
-                (session.execute(&format!(r#"DELETE FROM {table} WHERE "BATCH_ID" = {batch}"#))?.count()?, 0)
-            }
+            Strategy::Append if !deletes => (0, found.rows()),
+            Strategy::BatchReplace | Strategy::Append => (found.rows(), 0),
             Strategy::TruncateInsert => {
                 session.execute(&format!("TRUNCATE TABLE {table}")).map(|_| (found.rows(), 0))?
             }

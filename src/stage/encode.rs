@@ -1,10 +1,10 @@
 //! Writes a row as a line of staged CSV, with its key, hash and other metadata. No I/O, and no allocation per row.
 
 use memchr::{memchr2, memchr3};
-use sha2::{Digest, Sha256};
 
 use super::{
     Job,
+    record_hash::Hasher,
     row::{Fault, Row, oversized},
     settings::MB,
 };
@@ -67,15 +67,11 @@ impl Encoder {
         let hash_text = hex_digits(&hash);
         self.build_key(row)?;
 
-        // Most rows need no quotes at all, and one search of the whole row shows it.
-        let plain = !has_special_bytes(&row.text);
-        for cell in &row.cells {
-            match cell {
-                Some(cell) if plain && cell.start < cell.end => out.extend_from_slice(&row.text[cell.start..cell.end]),
-                Some(cell) => push_value(&row.text[cell.start..cell.end], out),
-                None => {}
-            }
+        if row.is_staged_text {
+            out.extend_from_slice(&row.text);
             out.push(b',');
+        } else {
+            push_cells(row, out);
         }
         if self.key_columns.is_empty() {
             out.extend_from_slice(&hash_text);
@@ -92,7 +88,7 @@ impl Encoder {
     fn hash(&mut self, row: &Row) -> [u8; 32] {
         // Short values are gathered first, because one long update is faster than many short ones.
         const LONG: usize = 4096;
-        let mut hasher = Sha256::new();
+        let mut hasher = Hasher::new();
         let pending = &mut self.scratch;
         pending.clear();
         for (label, column) in &self.hash_order {
@@ -103,13 +99,13 @@ impl Encoder {
             if value.len() < LONG {
                 pending.extend_from_slice(value);
             } else {
-                hasher.update(&pending);
+                hasher.update(pending);
                 hasher.update(value);
                 pending.clear();
             }
         }
-        hasher.update(&pending);
-        hasher.finalize().into()
+        hasher.update(pending);
+        hasher.finish()
     }
 
     /// Leaves RECORD_KEY in `scratch`.
@@ -129,6 +125,20 @@ impl Encoder {
         } else {
             Ok(())
         }
+    }
+}
+
+/// Each with its comma.
+fn push_cells(row: &Row, out: &mut Vec<u8>) {
+    // Most rows need no quotes at all, and one search of the whole row shows it.
+    let plain = !has_special_bytes(&row.text);
+    for cell in &row.cells {
+        match cell {
+            Some(cell) if plain && cell.start < cell.end => out.extend_from_slice(&row.text[cell.start..cell.end]),
+            Some(cell) => push_value(&row.text[cell.start..cell.end], out),
+            None => {}
+        }
+        out.push(b',');
     }
 }
 
@@ -157,11 +167,16 @@ fn push_escaped(mut value: &[u8], special: [u8; 2], escape: u8, out: &mut Vec<u8
     out.extend_from_slice(value);
 }
 
+#[inline]
 fn push_decimal(number: usize, out: &mut Vec<u8>) {
-    if number >= 10 {
-        push_decimal(number / 10, out);
+    match number {
+        0..10 => out.push(b'0' + number as u8),
+        10..100 => out.extend_from_slice(&[b'0' + (number / 10) as u8, b'0' + (number % 10) as u8]),
+        _ => {
+            push_decimal(number / 10, out);
+            out.push(b'0' + (number % 10) as u8);
+        }
     }
-    out.push(b'0' + (number % 10) as u8);
 }
 
 /// A table, since the `hex` crate's iterators cost more than the hash itself in an unoptimised build.

@@ -11,6 +11,7 @@ mod hide;
 mod parts;
 mod pass;
 mod read;
+mod record_hash;
 mod rejects;
 mod row;
 mod settings;

@@ -66,7 +66,7 @@ impl<'a> PartWriter<'a> {
         let name = self.settings.compression.part_name(self.started.fetch_add(1, Ordering::Relaxed));
         let url = self.attempt.url(&name);
         let compressor = Compressor::new(self.settings.compression, self.attempt.create(&name)?);
-        let mut part = OpenPart { compressor: compressor.map_err(failed(&url))?, url, rows: 0 };
+        let mut part = OpenPart { compressor: compressor.map_err(failed(&url))?, url, rows: 0, line_bound: 0 };
         part.write(&self.header)?;
         Ok(part)
     }
@@ -76,15 +76,22 @@ struct OpenPart {
     compressor: Compressor,
     url: String,
     rows: u64,
+    line_bound: usize,
 }
 
 impl OpenPart {
+    /// Takes whole lines.
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.line_bound = self.line_bound.max(bytes.len());
         self.compressor.write_all(bytes).map_err(failed(&self.url))
     }
 
     fn finish(self) -> Result<Part> {
-        Ok(Part { stored: self.compressor.finish().map_err(failed(&self.url))?.finish()?, rows: self.rows })
+        Ok(Part {
+            stored: self.compressor.finish().map_err(failed(&self.url))?.finish()?,
+            rows: self.rows,
+            line_bound: Some(self.line_bound),
+        })
     }
 }
 

@@ -24,10 +24,12 @@ impl Fault {
 
 /// Reused from record to record, so that reading one allocates nothing.
 pub struct Row {
-    /// The values, end to end, in UTF-8.
+    /// The values, in UTF-8.
     pub text: Vec<u8>,
     /// Each column's place in `text`, or `None` for NULL.
     pub cells: Vec<Option<Range<usize>>>,
+    /// `text` is the cells as a staged line has them: all of them, in order, with commas and no quotes.
+    pub is_staged_text: bool,
     /// The record had fewer fields than its header.
     pub padded: bool,
     /// While there are any, the row is incomplete and must not be written.
@@ -40,18 +42,25 @@ impl Row {
     }
 
     pub fn with_width(columns: usize) -> Self {
-        Self { text: Vec::new(), cells: vec![None; columns], padded: false, new_keys: Vec::new() }
+        Self {
+            text: Vec::new(),
+            cells: vec![None; columns],
+            is_staged_text: false,
+            padded: false,
+            new_keys: Vec::new(),
+        }
     }
 
     pub fn clear(&mut self) {
         self.text.clear();
         self.cells.fill(None);
-        self.padded = false;
+        (self.is_staged_text, self.padded) = (false, false);
         self.new_keys.clear();
     }
 
     pub fn set(&mut self, column: usize, value: &str) {
         let start = self.text.len();
+        self.is_staged_text = false;
         self.text.extend_from_slice(value.as_bytes());
         self.cells[column] = Some(start..self.text.len());
     }

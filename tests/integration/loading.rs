@@ -207,3 +207,21 @@ fn a_lost_stage_and_warehouse_come_back_from_ingest() {
     }
     assert_eq!(project.rows(IDS), ["1"]);
 }
+
+#[test]
+#[ignore = "needs LocalStack and the mocked Snowflake: run tests/run"]
+fn a_load_into_an_existing_table_takes_eight_statements() {
+    let project = Project::on_snowflake();
+    project.pipeline(json!({}));
+    project.run(DAY1, "id\n1\n").succeeds();
+    let sent = || {
+        let log = project.cloud().control(reqwest::Method::GET, "/users/loader/statements", &json!({}));
+        let verb = |statement: &serde_json::Value| {
+            statement["sql"].as_str().unwrap().split_whitespace().next().unwrap().to_owned()
+        };
+        log["statements"].as_array().unwrap().iter().map(verb).collect::<Vec<_>>()
+    };
+    let before = sent().len();
+    project.steps(&["extract", "stage", "load"], DAY2, "id\n2\n").succeeds();
+    assert_eq!(sent()[before..], ["SELECT", "BEGIN", "UPDATE", "SELECT", "DELETE", "COPY", "INSERT", "COMMIT"]);
+}

@@ -201,7 +201,7 @@ fn one_row_manifest(
         content_digest: "{digest}".to_owned(),
         columns,
         compression,
-        parts: vec![Part { stored, rows: 1 }],
+        parts: vec![Part { stored, rows: 1, line_bound: None }],
         rejects: None,
         files: Vec::new(),
         position: None,

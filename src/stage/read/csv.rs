@@ -1,8 +1,9 @@
-//! CSV. `csv-core` splits and unquotes the fields. It accepts any input by design, so the cutter, which must follow
+//! CSV. `csv-core` splits and unquotes the fields of all but the plainest records.
+//! It accepts any input by design, so the cutter, which must follow
 //! quotes anyway to find a record's end, is what notices the broken ones.
 
 use csv_core::ReadRecordResult;
-use memchr::{memchr2, memchr3};
+use memchr::{memchr_iter, memchr2, memchr3};
 
 use super::{
     Cutter, Decoder, Record,
@@ -239,17 +240,42 @@ pub struct CsvDecoder {
     splitter: Splitter,
     /// The column of each field, unless it is dropped.
     targets: Vec<Option<usize>>,
+    /// The fields are the first columns in their order, with commas between them.
+    is_in_staged_order: bool,
 }
 
 impl CsvDecoder {
     pub fn new(targets: Vec<Option<usize>>, delimiter: u8) -> Self {
-        Self { splitter: Splitter::new(targets.len(), delimiter), targets }
+        let is_in_staged_order =
+            delimiter == b',' && targets.iter().enumerate().all(|(at, column)| *column == Some(at));
+        Self { splitter: Splitter::new(targets.len(), delimiter), targets, is_in_staged_order }
+    }
+
+    /// Takes the usual record, which is already the start of its staged line, and says whether this was one.
+    #[inline]
+    fn take_as_it_is(&self, record: &[u8], row: &mut Row) -> bool {
+        if !self.is_in_staged_order || row.cells.len() != self.targets.len() || memchr2(QUOTE, 0, record).is_some() {
+            return false;
+        }
+        let (mut start, mut ends) = (0, memchr_iter(b',', record).chain([record.len()]));
+        let mut fields = 0;
+        for (cell, end) in row.cells.iter_mut().zip(ends.by_ref()) {
+            *cell = (end > start).then_some(start..end);
+            (start, fields) = (end + 1, fields + 1);
+        }
+        row.is_staged_text = fields == row.cells.len() && ends.next().is_none();
+        if row.is_staged_text {
+            row.text.extend_from_slice(record);
+        } else {
+            row.cells.fill(None);
+        }
+        row.is_staged_text
     }
 }
 
 impl Decoder for CsvDecoder {
     fn decode(&mut self, record: &str, row: &mut Row) -> Result<(), Fault> {
-        if record.is_empty() {
+        if record.is_empty() || self.take_as_it_is(record.as_bytes(), row) {
             return Ok(());
         }
         let fields = self.splitter.split(record.as_bytes(), &mut row.text);

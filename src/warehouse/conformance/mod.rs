@@ -107,7 +107,7 @@ impl Site {
                 }
             }
             .unwrap();
-            Part { stored: file.finish().unwrap(), rows: 999 }
+            Part { stored: file.finish().unwrap(), rows: 999, line_bound: None }
         };
         let column = |name| StagedColumn { name: Ident::exact(name), source_names: Vec::new() };
         let manifest = StageManifest {

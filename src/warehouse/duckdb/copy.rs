@@ -145,6 +145,9 @@ impl LocalPart {
             None => (readable_in_place(batch, part).unwrap_or_default(), Box::new(io::sink())),
         };
         io::copy(&mut source, &mut target).map_err(failed)?;
+        if let Some(bound) = part.line_bound {
+            return Ok(Self { path, row_size_bound: bound + CHUNK });
+        }
 
         let file = File::open(&path).map_err(failed)?;
         let row_size_bound = match batch.manifest.compression {
