@@ -95,6 +95,10 @@ pub enum Command {
     Airflow(super::airflow::AirflowArgs),
     /// Show or reset watermarks and the files seen
     State(super::state::StateArgs),
+    /// Show what is missing, late or odd, and the command that repairs it
+    Status(super::status::StatusArgs),
+    /// Write the status as one HTML page
+    Report(super::report_page::ReportArgs),
     /// Run one statement of Snowflake SQL
     Query(QueryArgs),
     /// Check config, models and migrations without connecting to anything

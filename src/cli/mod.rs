@@ -13,14 +13,18 @@ mod migrate;
 mod plan;
 mod query;
 mod report;
+mod report_page;
 mod signals;
 mod sources;
 mod state;
+mod status;
 mod table;
 mod watch;
 
 use std::{
+    fs,
     io::{self, Write},
+    path::Path,
     process::ExitCode,
 };
 
@@ -107,6 +111,8 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
         Command::Sources { client, output } => return sources::run(&project()?, client.as_ref(), output.as_deref()),
         Command::State(args) => return state::run(&project()?, args, run, global.json, summary),
         Command::Airflow(args) => return airflow::run(&project()?, args, run, summary),
+        Command::Status(args) => return status::run(&project()?, args, global, run, summary),
+        Command::Report(args) => return report_page::run(&project()?, args, global, run, summary),
         Command::Watch(args) => return watch::run(&project()?, args, global, run, summary),
         Command::Backfill(args) => {
             return history::Context { project: &project()?, global, run, summary }.backfill(args);
@@ -168,6 +174,11 @@ impl From<BatchArgs> for Request {
 
 fn with_models(request: Request, models: ModelArgs) -> Request {
     Request { select: models.select, full_refresh: models.full_refresh, ..request }
+}
+
+fn write_file(file: &Path, text: &str) -> Result<(), Error> {
+    let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text));
+    written.map_err(|cause| Error::io(format_args!("write {}", file.display()), cause))
 }
 
 /// Writes to stdout. A reader that has had enough, such as `head`, is no failure.

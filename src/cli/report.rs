@@ -119,20 +119,25 @@ fn query_to_try(summary: &Summary, global: &Global) -> Option<String> {
     let (client, table) =
         tables.max_by_key(|(_, table)| [".GOLD.RPT_", ".GOLD.", ".SILVER."].map(|mark| table.contains(mark)))?;
 
-    // Cargo sets this for a program that it runs, and its user has no `medalist` on the PATH.
-    let mut command =
-        if std::env::var_os("CARGO_PKG_NAME").is_some() { "cargo run -q --" } else { "medalist" }.to_owned();
-    command += &format!(" query --client {client}");
-    if global.project.as_os_str() != "." {
-        command += &format!(" --project {}", shell_word(&global.project.to_string_lossy()));
-    }
-    if global.env.as_str() != "local" {
-        command += &format!(" --env {}", global.env);
-    }
     let (schema, name) = in_database(table).split_once('.')?;
     let plain = name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     let name = if plain { name.to_owned() } else { format!("\"{name}\"") };
-    Some(format!("Try: {command} {}\n", shell_word(&format!("SELECT * FROM {schema}.{name} LIMIT 10"))))
+    let select = format!("SELECT * FROM {schema}.{name} LIMIT 10");
+    Some(format!("Try: {} {}\n", shell_line(&["query", "--client", client], global), shell_word(&select)))
+}
+
+/// A command to paste, for the same project and environment.
+pub fn shell_line(arguments: &[&str], global: &Global) -> String {
+    let (mut arguments, project) = (arguments.to_vec(), global.project.to_string_lossy());
+    if project != "." {
+        arguments.extend(["--project", &*project]);
+    }
+    if global.env.as_str() != "local" {
+        arguments.extend(["--env", global.env.as_str()]);
+    }
+    // Cargo sets this for a program that it runs, and its user has no `medalist` on the PATH.
+    let program = if std::env::var_os("CARGO_PKG_NAME").is_some() { "cargo run -q --" } else { "medalist" };
+    format!("{program} {}", Vec::from_iter(arguments.into_iter().map(shell_word)).join(" "))
 }
 
 pub fn shell_word(text: &str) -> String {

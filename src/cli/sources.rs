@@ -1,8 +1,8 @@
 //! `medalist sources`: a client's tables as dbt sources.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
-use super::{Failure, print};
+use super::{Failure, print, write_file};
 use crate::{
     domain::{Error, Slug},
     project::{Client, Project},
@@ -26,9 +26,7 @@ pub fn run(project: &Project, client: Option<&Slug>, output: Option<&Path>) -> R
     }
     let owners: Vec<Owner<'_>> = project.clients.iter().map(owner).collect();
     let text = dbt::sources_yml(&client.name, &owners, &graph, &project.environment.database_suffix);
-    let Some(file) = output else { return Ok(print(&text)?) };
-    let written = file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text));
-    Ok(written.map_err(|cause| Error::io(format_args!("write {}", file.display()), cause))?)
+    Ok(output.map_or_else(|| print(&text), |file| write_file(file, &text))?)
 }
 
 fn owner(client: &Client) -> Owner<'_> {

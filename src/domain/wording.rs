@@ -26,6 +26,16 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
 }
 
+/// A length of time, roughly: `5m`, `26h`, `3d`.
+pub fn age(seconds: i64) -> String {
+    match seconds / 60 {
+        ..1 => format!("{seconds}s"),
+        minutes @ 1..120 => format!("{minutes}m"),
+        minutes @ 120..4320 => format!("{}h", minutes / 60),
+        minutes => format!("{}d", minutes / 1440),
+    }
+}
+
 pub fn thousands(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),

@@ -7,7 +7,7 @@ use crate::{
         naming::{METADATA, bronze_type},
         sql,
     },
-    warehouse::Relation,
+    warehouse::{Relation, ops::loads::ColumnChanges},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -61,6 +61,11 @@ impl Drift {
         };
         let remedy = format!("set `schema_drift: add`, or commit and apply this migration:\n\n{migration};\n");
         Some(Error::refused(format!("{problem}, and `schema_drift` is `fail`")).with_remedy(remedy))
+    }
+
+    pub(super) fn changes(&self) -> ColumnChanges {
+        let names = |columns: &[Ident]| columns.iter().map(|name| name.as_str().to_owned()).collect();
+        ColumnChanges { new: names(&self.added), vanished: names(&self.vanished) }
     }
 
     pub(super) fn log(&self, table: &TableName) {

@@ -14,7 +14,7 @@ use crate::{
         Session,
         ops::{
             self, Lock,
-            loads::{Ledger, Load},
+            loads::{ColumnChanges, Ledger, Load},
         },
     },
 };
@@ -85,6 +85,6 @@ pub fn record_pruned(
             staged_at: receipt.staged_at,
             loaded_at: receipt.loaded_at,
         };
-        ledger.record(session, &load, position.as_ref())
+        ledger.record(session, &load, position.as_ref(), &ColumnChanges::default())
     })
 }

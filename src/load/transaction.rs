@@ -47,7 +47,7 @@ impl<'a> Loader<'a> {
         session.prepare_copy(&self.batch)?;
         let drift = self.fit_table(session, &lock)?;
         let drift = self.drift.get_or_init(|| drift).clone();
-        let entry = lock.transaction(session, |session| self.write(session))?;
+        let entry = lock.transaction(session, |session| self.write(session, &drift))?;
         drift.log(self.request.table);
         Ok(Loaded { entry, drift })
     }
@@ -88,7 +88,7 @@ impl<'a> Loader<'a> {
         Ok(drift)
     }
 
-    fn write(&self, session: &mut dyn Session) -> Result<Load> {
+    fn write(&self, session: &mut dyn Session, drift: &Drift) -> Result<Load> {
         let (request, manifest) = (self.request, self.batch.manifest);
         let (table, strategy) = (request.table, request.settings.strategy);
         if self.may_have_committed.get()
@@ -142,7 +142,7 @@ impl<'a> Loader<'a> {
             staged_at: previous.filter(|_| already_there).map_or(manifest.staged_at, |load| load.staged_at),
             loaded_at: Timestamp::now(),
         };
-        Ledger::of(table).record(session, &entry, position.as_ref())?;
+        Ledger::of(table).record(session, &entry, position.as_ref(), &drift.changes())?;
         self.may_have_committed.set(true);
         Ok(entry)
     }

@@ -15,6 +15,7 @@ pub mod prune;
 mod range;
 pub mod replay;
 pub mod state;
+pub mod status;
 mod summary;
 pub mod verify;
 pub mod watch;

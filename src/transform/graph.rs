@@ -120,6 +120,11 @@ impl Node {
         self.is(&[Materialized::Ephemeral])
     }
 
+    /// Whether it follows its inputs without being built again.
+    pub fn keeps_itself_current(&self) -> bool {
+        self.is(&[Materialized::View, Materialized::DynamicTable])
+    }
+
     /// `select` with this model, if it is ephemeral, as a common table expression.
     fn inline_into(&self, select: &mut String) {
         let name = self.table.to_string();

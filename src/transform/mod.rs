@@ -11,7 +11,7 @@ mod model;
 mod properties;
 mod references;
 mod run;
-mod schedule;
+pub mod schedule;
 mod select;
 mod silver;
 

@@ -1,6 +1,9 @@
 //! OPS.BUILDS: which loads each model has taken. A build adds one row for each bronze table upstream of it.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{
+    collections::{BTreeMap, HashMap},
+    str::FromStr,
+};
 
 use jiff::{Timestamp, civil::DateTime};
 
@@ -83,6 +86,19 @@ pub struct History {
 }
 
 impl History {
+    fn of(rows: Vec<Build>) -> Self {
+        let made_here = rows.iter().any(|row| row.action != Action::Updated);
+        let ever_finished = rows.iter().any(|row| row.action != Action::Started);
+        let rebuilt_at = rows.iter().find(|row| row.action == Action::Rebuilt).map(|row| row.built_at);
+        let latest = rows.into_iter().reduce(|earlier, mut row| {
+            if earlier.number == row.number {
+                row.taken.extend(earlier.taken);
+            }
+            row
+        });
+        Self { latest, made_here, ever_finished, rebuilt_at }
+    }
+
     /// The latest build, unless it never finished.
     pub fn finished(&self) -> Option<&Build> {
         self.latest.as_ref().filter(|build| build.action != Action::Started)
@@ -128,35 +144,9 @@ impl<'a> BuildLog<'a> {
     }
 
     pub fn history(&self, session: &mut dyn Session) -> Result<History> {
-        let query = format!(
-            r#"SELECT "BUILD_NUMBER", "ACTION", "DEFINITION", "SOURCE_TABLE", "AFTER_LOAD", "THROUGH_LOAD", "IS_DIRECT", "BUILT_AT"
-FROM {} WHERE "MODEL" = {}
-QUALIFY "BUILD_NUMBER" = MAX("BUILD_NUMBER") OVER (PARTITION BY "ACTION") ORDER BY "BUILD_NUMBER""#,
-            self.name,
-            literal(self.model.label())
-        );
-        let rows: Vec<Build> = session.execute(&query)?.read(|cells| {
-            let (number, action, definition) = (cells.next()?, cells.next()?, cells.next()?);
-            let (source, taken) =
-                (cells.optional()?, Taken { after: cells.next()?, through: cells.next()?, direct: cells.next()? });
-            Ok(Build {
-                number,
-                action,
-                definition,
-                built_at: cells.next()?,
-                taken: source.map(|source| (source, taken)).into_iter().collect(),
-            })
-        })?;
-        let made_here = rows.iter().any(|row| row.action != Action::Updated);
-        let ever_finished = rows.iter().any(|row| row.action != Action::Started);
-        let rebuilt_at = rows.iter().find(|row| row.action == Action::Rebuilt).map(|row| row.built_at);
-        let latest = rows.into_iter().reduce(|earlier, mut row| {
-            if earlier.number == row.number {
-                row.taken.extend(earlier.taken);
-            }
-            row
-        });
-        Ok(History { latest, made_here, ever_finished, rebuilt_at })
+        let label = self.model.label();
+        let mut found = read_histories(session, &self.name, &format!(r#""MODEL" = {}"#, literal(&label)))?;
+        Ok(found.remove(&label).unwrap_or_default())
     }
 
     /// Adds the build that follows `history`.
@@ -194,4 +184,36 @@ QUALIFY "BUILD_NUMBER" = MAX("BUILD_NUMBER") OVER (PARTITION BY "ACTION") ORDER 
     fn source_name(&self, bronze: &TableName) -> String {
         if bronze.database == self.model.database { bronze.label() } else { bronze.full_label() }
     }
+}
+
+/// The history of every model in `log`, by its label.
+pub fn histories(session: &mut dyn Session, log: &TableName) -> Result<HashMap<String, History>> {
+    read_histories(session, log, "TRUE")
+}
+
+fn read_histories(session: &mut dyn Session, log: &TableName, condition: &str) -> Result<HashMap<String, History>> {
+    let query = format!(
+        r#"SELECT "MODEL", "BUILD_NUMBER", "ACTION", "DEFINITION", "SOURCE_TABLE", "AFTER_LOAD", "THROUGH_LOAD", "IS_DIRECT", "BUILT_AT"
+FROM {log} WHERE {condition}
+QUALIFY "BUILD_NUMBER" = MAX("BUILD_NUMBER") OVER (PARTITION BY "MODEL", "ACTION") ORDER BY "BUILD_NUMBER""#
+    );
+    let rows: Vec<(String, Build)> = session.execute(&query)?.read(|cells| {
+        let model = cells.next()?;
+        let (number, action, definition) = (cells.next()?, cells.next()?, cells.next()?);
+        let (source, taken) =
+            (cells.optional()?, Taken { after: cells.next()?, through: cells.next()?, direct: cells.next()? });
+        Ok((
+            model,
+            Build {
+                number,
+                action,
+                definition,
+                built_at: cells.next()?,
+                taken: source.map(|source| (source, taken)).into_iter().collect(),
+            },
+        ))
+    })?;
+    let mut by_model = HashMap::<String, Vec<Build>>::new();
+    rows.into_iter().for_each(|(model, build)| by_model.entry(model).or_default().push(build));
+    Ok(by_model.into_iter().map(|(model, rows)| (model, History::of(rows))).collect())
 }

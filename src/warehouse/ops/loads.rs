@@ -1,6 +1,9 @@
 //! OPS.LOADS, the ledger: one row for each load, written in the load's own transaction and never changed.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
@@ -11,10 +14,10 @@ use crate::{
         position::Position,
         sql::{self, literal},
     },
-    warehouse::{Session, rows::Cells},
+    warehouse::{Relation, Session, rows::Cells},
 };
 
-static COLUMNS: [(&str, &str); 21] = [
+static COLUMNS: [(&str, &str); 23] = [
     ("TABLE_NAME", "VARCHAR"),
     ("LOAD_NUMBER", "NUMBER(38,0)"),
     ("LOAD_ID", "VARCHAR"),
@@ -36,6 +39,8 @@ static COLUMNS: [(&str, &str); 21] = [
     ("LOADED_AT", "TIMESTAMP_NTZ"),
     ("WATERMARK", "VARCHAR"),
     ("SOURCE_POSITION", "VARCHAR"),
+    ("NEW_COLUMNS", "VARCHAR"),
+    ("VANISHED_COLUMNS", "VARCHAR"),
 ];
 /// The columns of a [`Load`], which the table has had in every release.
 const OF_LOAD: Range<usize> = 1..19;
@@ -96,6 +101,13 @@ pub fn all_of_database(session: &mut dyn Session, database: &Ident) -> Result<BT
     Ok(tables)
 }
 
+/// The columns that a load added to its table, and those of the table that its batch lacked.
+#[derive(Clone, Debug, Default)]
+pub struct ColumnChanges {
+    pub new: Vec<String>,
+    pub vanished: Vec<String>,
+}
+
 /// The ledger of one bronze table.
 pub struct Ledger<'a> {
     bronze: &'a TableName,
@@ -111,11 +123,18 @@ impl<'a> Ledger<'a> {
         OpsTable::new(self.name.clone(), &COLUMNS)
     }
 
-    pub fn record(&self, session: &mut dyn Session, load: &Load, position: Option<&Position>) -> Result<()> {
+    pub fn record(
+        &self,
+        session: &mut dyn Session,
+        load: &Load,
+        position: Option<&Position>,
+        changes: &ColumnChanges,
+    ) -> Result<()> {
         let watermark = position.and_then(|position| position.stretch()?.end.mark).map(|mark| mark.to_string());
         let position =
             position.map(serde_json::to_string).transpose().map_err(|cause| Error::other(cause.to_string()))?;
         let or_null = |text: Option<String>| text.map_or_else(|| "NULL".to_owned(), literal);
+        let as_json = |names: &[String]| (!names.is_empty()).then(|| serde_json::json!(names).to_string());
         let row = vec![
             literal(self.bronze.table.as_str()),
             load.number.to_string(),
@@ -138,6 +157,8 @@ impl<'a> Ledger<'a> {
             sql::timestamp(load.loaded_at),
             or_null(watermark),
             or_null(position),
+            or_null(as_json(&changes.new)),
+            or_null(as_json(&changes.vanished)),
         ];
         super::insert(session, &self.name, &COLUMNS, &[row])
     }
@@ -212,6 +233,29 @@ impl<'a> Ledger<'a> {
             format!(r#"SELECT {columns} {} AND {condition} {LATEST_OF_BATCH} ORDER BY "LOAD_NUMBER""#, self.rows());
         session.execute(&query)?.read(read_load).map_err(|error| error.within(self.name.label()))
     }
+}
+
+/// By table name and load number. `described` tells whether `ledger` is of a release that kept them.
+pub fn column_changes(
+    session: &mut dyn Session,
+    ledger: &TableName,
+    described: &Relation,
+) -> Result<HashMap<(String, u64), ColumnChanges>> {
+    if ["NEW_COLUMNS", "VANISHED_COLUMNS"].iter().any(|name| described.column(&Ident::exact(*name)).is_none()) {
+        return Ok(HashMap::new());
+    }
+    let query = format!(
+        r#"SELECT "TABLE_NAME", "LOAD_NUMBER", "NEW_COLUMNS", "VANISHED_COLUMNS" FROM {ledger} WHERE "NEW_COLUMNS" IS NOT NULL OR "VANISHED_COLUMNS" IS NOT NULL"#
+    );
+    let names = |json: Option<String>| -> Result<Vec<String>> {
+        let damaged = |cause| Error::other(format!("a list of columns is damaged: {cause}"));
+        serde_json::from_str(json.as_deref().unwrap_or("[]")).map_err(damaged)
+    };
+    let read = |cells: &mut Cells<'_>| {
+        let load = (cells.next()?, cells.next()?);
+        Ok((load, ColumnChanges { new: names(cells.optional()?)?, vanished: names(cells.optional()?)? }))
+    };
+    session.execute(&query)?.read(read).map_err(|error| error.within(ledger.label()))
 }
 
 const LATEST_OF_BATCH: &str = r#"QUALIFY ROW_NUMBER() OVER (PARTITION BY "BATCH_ID" ORDER BY "LOAD_NUMBER" DESC) = 1"#;

@@ -3,6 +3,7 @@
        tests/run --serve         start the services, print `export` lines, wait to be interrupted
        tests/run --mock [ARG...] run only the mock's own tests; arguments go to pytest
        tests/run --venv NAME     install tests/services/locks/NAME.txt and print where it is
+       tests/run --chromium      find or install Chromium and print its command, a word on each line
 
 With no argument, the mock's own tests run too. MEDALIST_TEST_SERVICES=postgres,s3 starts only those
 services. docs/testing.md has the rest.
@@ -19,7 +20,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
-from runner import PROJECT_DIR, SERVICES_DIR, SetupError, launch, venvs
+from runner import PROJECT_DIR, SERVICES_DIR, SetupError, launch, packages, venvs
 from runner.processes import Processes
 from runner.services import inherited_environment
 
@@ -50,6 +51,9 @@ def _dispatch(arguments: list[str], processes: Processes, scratch: Path) -> int:
         case ["--venv", name]:
             print(venvs.ensure(name, processes))
             return 0
+        case ["--chromium"]:
+            print("\n".join(packages.chromium(processes)))
+            return 0
         case ["--serve"]:
             return _serve(processes, scratch)
         case ["--exec", program, *rest]:
@@ -59,7 +63,7 @@ def _dispatch(arguments: list[str], processes: Processes, scratch: Path) -> int:
         case ["--mock", *rest]:
             with _services(processes, scratch) as environment:
                 return _test_mock(rest, processes, environment)
-        case ["--venv" | "--serve" | "--exec", *_]:
+        case ["--venv" | "--chromium" | "--serve" | "--exec", *_]:
             raise SetupError(f"wrong arguments\n{__doc__}")
         case _:
             return _test(arguments, processes, scratch)

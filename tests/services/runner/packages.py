@@ -1,4 +1,4 @@
-"""Installs the servers that are not Python packages. Nothing is installed outside the cache."""
+"""Installs the programs that are not Python packages. Nothing is installed outside the cache."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from runner.processes import Processes
 REMEDIES = {
     "micromamba": "follow the installation page of https://mamba.readthedocs.io",
     "npm": "install Node.js 20 or later: `apt-get install nodejs npm`",
-    "apt-get": "without it, install MariaDB yourself and put `mariadbd` on PATH",
+    "apt-get": "without it, install that yourself, and put `mariadbd` or `chromium` on PATH",
 }
 
 
@@ -46,12 +46,30 @@ def mariadb(processes: Processes) -> Path:
     """The machine's own, or else the distribution's packages, unpacked so that no system service starts."""
     if server := shutil.which("mariadbd", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin"):
         return Path(server).resolve().parent.parent
-    script = SERVICES_DIR / "runner/servers/unpack_mariadb.sh"
+    return _unpack("mariadb", ["mariadb-server-core", "mariadb-client-core"], processes) / "usr"
+
+
+def chromium(processes: Processes) -> list[str]:
+    """The command for the machine's own, or else for the distribution's packages, unpacked."""
+    for name in (os.environ.get("MEDALIST_TEST_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"):
+        if name and (browser := shutil.which(name)):
+            return [browser]
+    root = _unpack("chromium", ["chromium", "chromium-common"], processes)
+    libraries = os.pathsep.join(sorted({str(file.parent) for file in root.rglob("lib*.so*")}))
+    fonts = root / "fonts.conf"
+    folders = f"<dir>/usr/share/fonts</dir><dir>{root}/usr/share/fonts</dir><cachedir>{root}/fonts</cachedir>"
+    fonts.write_text(f"<fontconfig>{folders}</fontconfig>")
+    variables = [f"LD_LIBRARY_PATH={libraries}", f"FONTCONFIG_FILE={fonts}"]
+    return ["env", *variables, str(root / "usr/lib/chromium/chromium")]
+
+
+def _unpack(name: str, wanted: list[str], processes: Processes) -> Path:
+    script = SERVICES_DIR / "runner/servers/unpack_packages.sh"
 
     def install(root: Path) -> None:
-        _run("mariadb", "apt-get", ["bash", "-euo", "pipefail", str(script), str(root)], processes)
+        _run(name, "apt-get", ["bash", "-euo", "pipefail", str(script), str(root), *wanted], processes)
 
-    return cache.ensure("mariadb", script.read_bytes(), install) / "usr"
+    return cache.ensure(name, script.read_bytes() + " ".join(wanted).encode(), install)
 
 
 def _run(name: str, installer: str, command: list[str], processes: Processes) -> None:

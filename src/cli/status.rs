@@ -1,0 +1,140 @@
+//! `medalist status`.
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+
+use super::{
+    Failure,
+    args::{Global, RangeArgs, ScopeArgs},
+    print,
+    report::{number, shell_line},
+    table,
+};
+use crate::{
+    domain::{
+        Error, RunId,
+        wording::{age, count, thousands},
+    },
+    pipeline::{
+        Job, Range, Request, Summary,
+        status::{ClientStatus, Level, Overview, PipelineStatus, Problem, Survey},
+    },
+    project::Project,
+};
+
+#[derive(Args)]
+pub struct StatusArgs {
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    range: RangeArgs,
+    #[arg(long, default_value = "table")]
+    format: StatusFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum StatusFormat {
+    Table,
+    Json,
+}
+
+pub fn run(
+    project: &Project,
+    args: StatusArgs,
+    global: &Global,
+    run: &RunId,
+    summary: &mut Summary,
+) -> Result<(), Failure> {
+    let overview = survey(project, args.scope, &args.range.into(), global, run, summary)?;
+    let as_json = || serde_json::to_string_pretty(&overview).map_err(|cause| Error::other(cause.to_string()));
+    match (global.json, args.format) {
+        (true, _) => {}
+        (false, StatusFormat::Json) => print(&(as_json()? + "\n"))?,
+        (false, StatusFormat::Table) => print(&describe(&overview))?,
+    }
+    Ok(())
+}
+
+pub fn survey(
+    project: &Project,
+    scope: ScopeArgs,
+    range: &Range,
+    global: &Global,
+    run: &RunId,
+    summary: &mut Summary,
+) -> Result<Overview, Failure> {
+    let request: Request = scope.into();
+    let job = Job::new(project, &request, run, false)?;
+    let shell_line = |words: &[&str]| shell_line(words, global);
+    let overview = Survey { job: &job, range, now: Timestamp::now(), shell_line: &shell_line }.take(summary)?;
+    summary.attach("checked_at", &overview.checked_at)?;
+    summary.attach("problems", &overview.problems)?;
+    summary.attach("clients", &overview.clients)?;
+    Ok(overview)
+}
+
+/// `2 errors and 1 warning`.
+pub fn verdict(overview: &Overview) -> String {
+    match (overview.count(Level::Error), overview.count(Level::Warning)) {
+        (0, 0) => "No problems".to_owned(),
+        (errors, warnings) => format!("{} and {}", count(errors, "error"), count(warnings, "warning")),
+    }
+}
+
+pub fn last_load(pipeline: &PipelineStatus) -> String {
+    pipeline.age_seconds.map_or("never".to_owned(), |seconds| age(seconds) + " ago")
+}
+
+fn describe(overview: &Overview) -> String {
+    let mut sections = Vec::new();
+    if !overview.problems.is_empty() {
+        sections.push(overview.problems.iter().map(problem_lines).collect());
+    }
+    let of_client = |client: &ClientStatus| {
+        Vec::from_iter(client.pipelines.iter().map(|pipeline| pipeline_row(overview, client, pipeline)))
+    };
+    let pipelines: Vec<Vec<String>> = overview.clients.iter().flat_map(of_client).collect();
+    if !pipelines.is_empty() {
+        let header =
+            ["client", "pipeline", "bronze", "silver", "quarantine", "last batch", "last load", "missing", "state"];
+        sections.push(table::render(&header, &pipelines));
+    }
+    let clients = Vec::from_iter(overview.clients.iter().map(|client| client_row(overview, client)));
+    sections.push(table::render(&["client", "bronze", "silver", "quarantine", "gold", "state"], &clients));
+    sections.push(verdict(overview) + ".\n");
+    sections.join("\n")
+}
+
+fn problem_lines(problem: &Problem) -> String {
+    let label = if problem.level == Level::Error { "ERROR  " } else { "warning" };
+    let pipeline = problem.pipeline.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+    let (message, command) = (table::printable(&problem.message), table::printable(&problem.command));
+    format!("{label} {}{pipeline}: {message}\n          {command}\n", problem.client)
+}
+
+fn pipeline_row(overview: &Overview, client: &ClientStatus, pipeline: &PipelineStatus) -> Vec<String> {
+    let kinds = Vec::from_iter(
+        overview.problems_of(&client.client, Some(&pipeline.pipeline)).iter().map(|it| it.kind.replace('_', " ")),
+    );
+    vec![
+        client.client.to_string(),
+        pipeline.pipeline.to_string(),
+        number(pipeline.bronze_rows),
+        number(pipeline.silver_rows),
+        number(pipeline.quarantined_rows),
+        pipeline.last_batch.clone().unwrap_or_else(|| "-".to_owned()),
+        last_load(pipeline),
+        if pipeline.batches_behind.is_some() { "-".to_owned() } else { thousands(pipeline.batches_missing()) },
+        if kinds.is_empty() { "ok".to_owned() } else { kinds.join(", ") },
+    ]
+}
+
+fn client_row(overview: &Overview, client: &ClientStatus) -> Vec<String> {
+    let rows = client.rows.as_ref().map_or([None; 4], |it| [it.bronze, it.silver, it.quarantine, it.gold].map(Some));
+    let state = match overview.problems_of(&client.client, None).len() {
+        _ if client.error.is_some() => "UNREADABLE".to_owned(),
+        0 => "ok".to_owned(),
+        problems => count(problems as u64, "problem"),
+    };
+    [client.client.to_string()].into_iter().chain(rows.map(number)).chain([state]).collect()
+}
