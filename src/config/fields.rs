@@ -72,6 +72,12 @@ impl<'a> Fields<'a> {
         self.problems.note(T::from_node(node, key))
     }
 
+    /// The option that `key` names, if it is written.
+    pub fn choice<T: Copy>(&mut self, key: &'static str, options: &[(&str, T)]) -> Option<T> {
+        let node = self.node(key)?;
+        self.problems.note(super::choice(node, key, options))
+    }
+
     /// As [`Fields::optional`], unless something else has asked for `key`.
     pub fn unclaimed<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
         if self.asked.contains(&key) { None } else { self.optional(key) }
@@ -120,7 +126,7 @@ impl<'a> Fields<'a> {
     /// The option that the required key `type` names. Without one, no other key can be judged.
     pub fn by_type<T: Copy>(&mut self, options: &[(&str, T)]) -> Option<T> {
         self.require("type");
-        let chosen = self.node("type").and_then(|node| self.problems.note(super::choice(node, "type", options)));
+        let chosen = self.choice("type", options);
         self.rest_is_unknown &= chosen.is_some();
         chosen
     }

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::{
-    config::{Fields, Lazy, Setting, choice},
+    config::{Fields, Lazy, Setting},
     domain::{Result, Secret},
     http::{
         api::{Auth, Fixed, Renewing, Server, TokenEndpoint},
@@ -90,8 +90,7 @@ impl OAuth {
         let (refresh_token, audience) = (Setting::read(fields, "refresh_token"), Setting::read(fields, "audience"));
         let scope = fields.optional("scope").unwrap_or_default();
         let ways = [("body", false), ("basic", true)];
-        let basic =
-            fields.node("client_auth").and_then(|node| fields.problems().note(choice(node, "client_auth", &ways)));
+        let basic = fields.choice("client_auth", &ways);
         Some(Self {
             token_url: token_url?,
             client_id: client_id?,

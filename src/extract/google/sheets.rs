@@ -44,7 +44,7 @@ pub fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let spreadsheet_id = fields.required("spreadsheet_id");
     let (tab, range) = (fields.optional::<String>("tab"), fields.optional::<String>("range"));
     let renderings = [("formatted", "FORMATTED_VALUE"), ("unformatted", "UNFORMATTED_VALUE")];
-    let rendering = fields.node("values").and_then(|node| fields.problems().note(choice(node, "values", &renderings)));
+    let rendering = fields.choice("values", &renderings);
     // Unquoted, a tab called CO2 would be read as a cell.
     let cells = match (tab.as_ref().map(|tab| format!("'{}'", tab.replace('\'', "''"))), range) {
         (Some(_), Some(range)) if range.contains('!') => {

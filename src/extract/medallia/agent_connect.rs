@@ -5,7 +5,7 @@ use jsonwebtoken::{EncodingKey, Header};
 use serde_json::json;
 
 use crate::{
-    config::{Fields, Lazy, choice},
+    config::{Fields, Lazy},
     domain::{
         Error, Result, Secret,
         manifest::{IngestFile, Reading},
@@ -34,8 +34,7 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let (connection, lookback) = (Connection::read(fields), Lookback::read(fields));
     let (api_key, api_secret) = (fields.required("api_key"), fields.required("api_secret"));
     let dates = ["responded_at", "created_at"].map(|name| (name, name));
-    let date =
-        fields.node("window_field").and_then(|node| fields.problems().note(choice(node, "window_field", &dates)));
+    let date = fields.choice("window_field", &dates);
     let window_field = date.unwrap_or("responded_at");
     Some(Box::new(AgentConnect { connection, api_key: api_key?, api_secret: api_secret?, window_field, lookback }))
 }

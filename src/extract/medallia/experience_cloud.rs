@@ -6,7 +6,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Fields, Lazy, Zone, choice},
+    config::{Fields, Lazy, Zone},
     domain::{
         Error, Result, Secret,
         manifest::{IngestFile, Reading},
@@ -53,7 +53,7 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     fields.require("fields");
     let aliases = fields.named("fields", |alias, node| Some((alias, problems.note(node.parsed("fields"))?)));
     let formats = [("datetime", Bound::DateTime), ("date", Bound::Date), ("epoch", Bound::Epoch)];
-    let format = fields.node("window_format").and_then(|node| problems.note(choice(node, "window_format", &formats)));
+    let format = fields.choice("window_format", &formats);
     let page_size = fields.optional("page_size").unwrap_or(LARGEST_PAGE);
     if !(1..=LARGEST_PAGE).contains(&page_size) {
         fields.report("page_size", "is out of range", format!("use 1 to {LARGEST_PAGE}"));

@@ -11,7 +11,7 @@ use super::{
     template::{Template, Values},
 };
 use crate::{
-    config::{Fields, FromNode, Node, Value, choice},
+    config::{Fields, FromNode, Node, Value},
     domain::{
         Error, Result,
         manifest::{Reading, ReplyFormat},
@@ -53,9 +53,7 @@ impl Endpoint {
             |key| fields.named(key, |name: String, node| Some((name, problems.note(Vec::from_node(node, key))?)));
         let (params, headers) = (pairs("params"), pairs("headers"));
         let body: Option<Body> = fields.optional("body");
-        let posts = fields
-            .node("method")
-            .and_then(|node| problems.note(choice(node, "method", &[("GET", false), ("POST", true)])));
+        let posts = fields.choice("method", &[("GET", false), ("POST", true)]);
         let is_form = headers.iter().any(|(name, values): &(String, Vec<Template>)| {
             name.eq_ignore_ascii_case("Content-Type")
                 && values.iter().any(|value| value.as_written().contains("urlencoded"))

@@ -5,7 +5,7 @@ use std::io;
 use serde_json::Value as Json;
 
 use crate::{
-    config::{Fields, choice},
+    config::Fields,
     domain::{Checksummer, Error, Result},
     extract::api::{Cursors, Scan},
     http::api::{Api, Call, Reply, Verdict},
@@ -87,9 +87,7 @@ impl Paging {
             homes.flat_map(|home| ["has_more", "hasMore", "hasNextPage"].map(|name| format!("{home}{name}"))).collect()
         };
         let has_more = fields.optional("has_more").unwrap_or_else(usual);
-        let in_body = fields
-            .node("in")
-            .and_then(|node| fields.problems().note(choice(node, "in", &[("query", false), ("body", true)])));
+        let in_body = fields.choice("in", &[("query", false), ("body", true)]);
         if in_body == Some(true) && !has_json_body {
             fields.report("in", "is `body`, but the request has no JSON body", "add `body: {}`");
         }

@@ -1,7 +1,7 @@
 //! What a `rest` endpoint's replies must look like, so that an error sent as a success is never loaded.
 
 use crate::{
-    config::{Fields, choice},
+    config::Fields,
     domain::{
         Error, Result,
         manifest::{Reading, ReplyFormat},
@@ -34,12 +34,10 @@ pub struct Expected {
 
 impl Expected {
     pub fn read(fields: &mut Fields<'_>, is_child: bool) -> Self {
-        let problems = fields.problems();
         let formats = [("json", ReplyFormat::Json), ("jsonl", ReplyFormat::JsonLines), ("csv", ReplyFormat::Csv)];
-        let format = fields.node("format").and_then(|node| problems.note(choice(node, "format", &formats)));
+        let format = fields.choice("format", &formats);
         let missing = [("fail", false), ("none", true), ("empty", true)];
-        let may_lack =
-            fields.node("missing_records").and_then(|node| problems.note(choice(node, "missing_records", &missing)));
+        let may_lack = fields.choice("missing_records", &missing);
         let records: Option<String> = fields.optional("records");
         let list = records.as_deref().filter(|path| *path != ".");
 

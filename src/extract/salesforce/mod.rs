@@ -20,7 +20,7 @@ use super::{
     watermark::{Tracker, Watermark},
 };
 use crate::{
-    config::{Fields, Period, choice},
+    config::{Fields, Period},
     domain::{Mark, Result, manifest::IngestFile},
     lake::Attempt,
 };
@@ -45,8 +45,7 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     if fields.has("lookback") && soql.as_ref().is_some_and(|soql| !soql.has_window()) {
         fields.report("lookback", "has no window to widen", "set `window_field`, or remove `lookback`");
     }
-    let api =
-        fields.node("api").and_then(|node| problems.note(choice(node, "api", &[("rest", false), ("bulk", true)])));
+    let api = fields.choice("api", &[("rest", false), ("bulk", true)]);
     let version = fields.node("api_version").and_then(|node| problems.note(node.parsed("api_version")));
     Some(Box::new(Salesforce {
         connection: Connection::read(fields),

@@ -7,6 +7,7 @@ mod detect;
 mod dialect;
 mod document;
 mod encoding;
+mod fields;
 mod findings;
 mod grid;
 mod header;
@@ -197,7 +198,7 @@ impl<'a> RowReader<'a> {
     pub fn new(layout: &'a Layout<'a>, columns: &'a Columns, settings: &'a Settings) -> Result<Self> {
         let Layout { shape, reading, added, .. } = layout;
         let decoder: Box<dyn Decoder> = match shape {
-            Shape::Csv(header, delimiter) => Box::new(csv::CsvDecoder::new(header.targets(columns)?, *delimiter)),
+            Shape::Csv(header, delimiter) => Box::new(fields::CsvDecoder::new(header.targets(columns)?, *delimiter)),
             Shape::Grid(header) => {
                 Box::new(grid::GridDecoder { targets: header.targets(columns)?, header, added, columns, settings })
             }

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Cutter,
-    csv::{CsvCutter, Splitter},
-    input::Input,
-};
+use super::{Cutter, csv::CsvCutter, fields::Splitter, input::Input};
 
 const MOST_ROWS: usize = 200;
 const MOST_TITLES: usize = 30;

@@ -4,8 +4,9 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{
     Cutter, Findings, Record,
-    csv::{self, CsvCutter, QUOTE},
+    csv::{CsvCutter, QUOTE},
     dialect::Dialect,
+    fields,
     header::Header,
     input::Input,
 };
@@ -58,7 +59,7 @@ impl<'a> TableCutter<'a> {
         if stated.columns.is_empty() || stated.header_row.is_some() {
             if let Some(record) = records.cut_header(&mut heading)? {
                 let line = record.position.line;
-                let names = record.flaw.map_or_else(|| csv::names(&heading, delimiter, settings), |flaw| Err(*flaw));
+                let names = record.flaw.map_or_else(|| fields::names(&heading, delimiter, settings), |flaw| Err(*flaw));
                 let named = names.and_then(|mut names| {
                     names.truncate(dialect.width.unwrap_or(usize::MAX));
                     Header::new(

@@ -33,7 +33,7 @@ impl Settings {
         }
         let settings = Fields::read(block.unwrap_or(&nothing), problems, |fields| {
             let commands = [("build", "build"), ("run", "run")];
-            let command = fields.node("command").and_then(|node| problems.note(choice(node, "command", &commands)));
+            let command = fields.choice("command", &commands);
             let vars = fields.node("vars");
             if vars.is_some_and(|vars| !matches!(vars.value, Value::Map(_))) {
                 fields.report("vars", "is not a mapping", "write `name: value` lines under it");
