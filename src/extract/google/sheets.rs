@@ -10,7 +10,7 @@ use serde::{
 
 use super::sign_in::{Access, SignIn};
 use crate::{
-    config::{Fields, Lazy, choice, expand_variables},
+    config::{Fields, Lazy, expand_variables},
     domain::{
         Error, Result,
         manifest::{IngestFile, Reading, ReplyFormat},
