@@ -9,10 +9,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from measure import Run, timed
 
 LIMIT_MB = 128
 ORDERS = """
@@ -33,24 +34,11 @@ def psql(url: str, sql: str) -> None:
     subprocess.run([program, "--no-psqlrc", "--quiet", "--command", sql, url], check=True)
 
 
-def extract(binary: Path, url: str, project: Path) -> tuple[float, float]:
-    """The seconds that it took, and its peak resident memory in MB."""
+def extract(binary: Path, url: str, project: Path) -> Run:
     client = project / "config/clients/shop.yml"
     client.parent.mkdir(parents=True)
     client.write_text(json.dumps({"pipelines": {"orders": {"source": SOURCE, "table": "SRC_ORDERS"}}}))
-    # MEDALIST_ variables could send the rows to somebody's real lake.
-    variables = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("MEDALIST_") or name == "MEDALIST_DUCKDB_LIB"
-    }
-    command = [str(binary), "extract", "--batch-id", "2026-01-15"]
-    began = time.monotonic()
-    with subprocess.Popen(command, cwd=project, env=variables | {"SHOP_URL": url}) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"extract ended with {os.waitstatus_to_exitcode(status)}")
-    return time.monotonic() - began, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    return timed([binary, "extract", "--batch-id", "2026-01-15"], project, {"SHOP_URL": url})
 
 
 def main() -> None:
@@ -69,12 +57,13 @@ def main() -> None:
     try:
         psql(url, ORDERS.format(rows=arguments.rows))
         with tempfile.TemporaryDirectory() as project:
-            seconds, peak = extract(arguments.binary.resolve(), url, Path(project))
+            run = extract(arguments.binary.resolve(), url, Path(project))
             (manifest,) = Path(project).glob(".medalist/ingest/shop/orders/*/manifest.json")
             files = json.loads(manifest.read_text())["files"]
     finally:
         psql(server, f"DROP DATABASE {name} WITH (FORCE)")
 
+    seconds, peak = run.seconds, run.peak_mb
     rows, size = sum(file["reading"]["rows"] for file in files), sum(file["size"] for file in files)
     print(f"{rows:,} rows, {size / (1 << 20):,.0f} MB of JSON Lines, {seconds:.1f} s, peak RSS {peak:.0f} MB")
     if rows != arguments.rows:

@@ -1,0 +1,30 @@
+"""Prints an output's row count, and a digest of some columns that ignores the order of rows.
+
+digest.py COLUMN,... FILE.csv.zst...
+digest.py COLUMN,... FILE.duckdb SCHEMA.TABLE
+"""
+
+import sys
+
+from contacts import column_name
+from with_duckdb import connect, literal
+
+
+def main(columns: str, *output: str) -> None:
+    connection = connect()
+    if output[0].endswith(".duckdb"):
+        connection.execute(f"ATTACH {literal(output[0])} AS output (READ_ONLY)")
+        rows = f"output.{output[1]}"
+    else:
+        rows = f"""read_csv([{", ".join(map(literal, output))}], header = true, all_varchar = true,
+                            delim = ',', quote = '"', escape = '"', allow_quoted_nulls = false)"""
+    # Each program spells the headings in its own way; dlt writes a closing bracket as x.
+    names = connection.sql(f"FROM {rows}").columns
+    spelled = {column_name(name).removesuffix("X"): name for name in names}
+    values = ", ".join(f'"{spelled[name]}"' for name in columns.split(","))
+    ((count, digest),) = connection.sql(f"SELECT count(*), sum(hash({values})) FROM {rows}").fetchall()
+    print(count, digest)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

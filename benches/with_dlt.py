@@ -1,0 +1,42 @@
+"""dlt's side, on its Arrow path: a CSV file to gzip CSV files, or into DuckDB, in the current folder.
+
+with_dlt.py INPUT.csv files|duckdb
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import dlt
+import pyarrow
+import pyarrow.csv
+
+from contacts import HEADINGS
+
+
+def batches(source: str) -> Iterator[object]:
+    yield from pyarrow.csv.open_csv(
+        source,
+        read_options=pyarrow.csv.ReadOptions(block_size=16 << 20),
+        parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+        convert_options=pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(HEADINGS, pyarrow.string()), null_values=[""], strings_can_be_null=True
+        ),
+    )
+
+
+def main(source: str, target: str) -> None:
+    # dlt's workers take a file each, so they need several.
+    os.environ["DATA_WRITER__FILE_MAX_ITEMS"] = "250000"
+    os.environ["NORMALIZE__WORKERS"] = str(os.cpu_count())
+    if target == "files":
+        destination, file_format = dlt.destinations.filesystem(Path("out").resolve().as_uri()), "csv"
+    else:
+        destination, file_format = dlt.destinations.duckdb("out.duckdb"), "parquet"
+    pipeline = dlt.pipeline("bench", pipelines_dir="pipelines", destination=destination, dataset_name="desk")
+    pipeline.run(dlt.resource(batches(source), name="contacts"), loader_file_format=file_format)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
