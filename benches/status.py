@@ -5,14 +5,14 @@ python3 benches/status.py [--binary PATH] [--clients N] [--pipelines N] [--days 
 
 import argparse
 import json
-import os
+import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+from measure import timed
 
 LIMIT_SECONDS = 5
 ROWS = 100
@@ -41,16 +41,8 @@ def write_project(project: Path, clients: int, pipelines: int, days: list[str]) 
 
 def medalist(binary: Path, project: Path, *arguments: str) -> tuple[float, str]:
     """The seconds that it took, and its stdout."""
-    # Other MEDALIST_ variables could send the rows to somebody's real lake.
-    variables = dict(os.environ)
-    for name in os.environ.keys() - {"MEDALIST_DUCKDB_LIB"}:
-        if name.startswith("MEDALIST_"):
-            del variables[name]
-    began = time.monotonic()
-    done = subprocess.run([binary, *arguments], cwd=project, env=variables, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{arguments[0]} ended with {done.returncode}:\n{done.stderr[-2000:]}")
-    return time.monotonic() - began, done.stdout
+    run = timed([binary, *arguments], project)
+    return run.seconds, run.stdout
 
 
 def main() -> None:
@@ -71,8 +63,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder)
         write_project(project, size.clients, size.pipelines, days)
-        building, _ = medalist(binary, project, "backfill", "--from", days[0], "--to", days[-1])
-        print(f"backfill: {loads:,} batches of {ROWS} rows in {building:.0f} s", flush=True)
+        medalist(binary, project, "backfill", "--client", "client_0", "--from", days[0], "--to", days[-1])
+        # The clients are alike, and `status` reads only the warehouse, so copies save a long backfill.
+        first = project / ".medalist/warehouse/CLIENT_0_DB.duckdb"
+        for client in range(1, size.clients):
+            shutil.copy(first, first.with_name(f"CLIENT_{client}_DB.duckdb"))
         tries = [medalist(binary, project, "status", "--json") for _ in range(TRIES)]
 
     seconds = statistics.median(seconds for seconds, _ in tries)

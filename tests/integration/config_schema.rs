@@ -16,6 +16,7 @@ const CLIENT: &str = "
 client {?}
 access {snowflake: {?}}
 retention {retention: {?}}
+airflow {airflow: {?}}
 dbt {transform: dbt, dbt: {?}}";
 
 const PIPELINE: &str = "
