@@ -17,6 +17,7 @@ mod faults;
 mod field_reports;
 mod file_drops;
 mod file_source;
+mod formats;
 mod hidden_columns;
 mod history;
 mod incremental;
