@@ -165,3 +165,12 @@ fn pruned_rows_are_not_lost() {
     assert!(found["clients"][0]["rows"]["bronze"].as_u64().unwrap() < 2, "{found}");
     assert_eq!(found["problems"], json!([]));
 }
+
+#[test]
+fn a_report_replaces_only_a_page() {
+    let project = Project::new();
+    project.pipeline(json!({}));
+    project.medalist(&["report", "--output", "config/clients/acme.yml"]).exits(2).says(&["is no HTML page"]);
+    project.medalist(&["report"]).succeeds();
+    project.medalist(&["report"]).succeeds();
+}

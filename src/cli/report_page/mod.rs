@@ -53,6 +53,13 @@ pub fn run(
     run: &RunId,
     summary: &mut Summary,
 ) -> Result<(), Failure> {
+    let is_page = |old: Vec<u8>| {
+        old.trim_ascii().is_empty() || old.trim_ascii_start().to_ascii_lowercase().starts_with(b"<!doctype html")
+    };
+    if args.output.is_file() && !std::fs::read(&args.output).is_ok_and(is_page) {
+        let error = Error::config(format!("{} exists, and is no HTML page", args.output.display()));
+        return Err(error.with_remedy("remove it, or choose another --output").into());
+    }
     let overview = status::survey(project, args.scope, &Range::default(), global, run, summary)?;
     write_file(&args.output, &render(&overview, global.env.as_str(), args.days.into())?)?;
     if !global.json {
