@@ -11,4 +11,4 @@ mod runtime;
 #[cfg(test)]
 pub mod scripted;
 
-pub use runtime::{block_on, block_on_cleanup, runtime};
+pub use runtime::{block_on, block_on_cleanup, runtime, sleep};

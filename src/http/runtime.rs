@@ -26,6 +26,14 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     })
 }
 
+/// Waits for `length`, or fails as soon as a signal asks the process to stop.
+pub fn sleep(length: Duration) -> Result<()> {
+    block_on(async {
+        tokio::time::sleep(length).await;
+        Ok(())
+    })
+}
+
 /// Runs a rollback or an abort. It goes on after a signal, but only briefly.
 pub fn block_on_cleanup<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     runtime()?.block_on(async {

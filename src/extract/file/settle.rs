@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::store::{Listed, Store, Writing};
-use crate::{domain::Result, http::block_on};
+use crate::{domain::Result, http::sleep};
 
 /// A file that needs longer to settle is left for a later run.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -44,10 +44,7 @@ pub fn settled(store: &mut dyn Store, mut files: Vec<Listed>, quiet: Duration) -
 }
 
 fn list_after(store: &mut dyn Store, wait: Duration) -> Result<Vec<Listed>> {
-    block_on(async {
-        tokio::time::sleep(wait).await;
-        Ok(())
-    })?;
+    sleep(wait)?;
     let mut listed = store.list()?;
     listed.sort_by(|a, b| a.relative.cmp(&b.relative));
     Ok(listed)

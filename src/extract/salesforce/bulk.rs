@@ -15,7 +15,7 @@ use crate::{
     extract::api::{Cursors, Pages, count_csv},
     http::{
         api::{Call, Reply},
-        block_on,
+        sleep,
     },
 };
 
@@ -63,10 +63,7 @@ impl Job {
                 return Err(Error::transient(format!("it is still {} after {} s", self.state, timeout.as_secs()))
                     .with_remedy("run again, or raise `job_timeout`"));
             }
-            block_on(async {
-                tokio::time::sleep(pause).await;
-                Ok(())
-            })?;
+            sleep(pause)?;
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
         let reason = self.error_message.as_deref().unwrap_or("Salesforce gave no reason");

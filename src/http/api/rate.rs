@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::Server;
-use crate::{config::Period, domain::Result, http::block_on};
+use crate::{config::Period, domain::Result, http::sleep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rate {
@@ -31,10 +31,7 @@ impl Rate {
             let mut all = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
             self.next_turn(all.entry((server.base.0.origin().ascii_serialization(), self)).or_default(), Instant::now())
         };
-        block_on(async {
-            tokio::time::sleep_until(turn.into()).await;
-            Ok(())
-        })
+        sleep(turn.saturating_duration_since(Instant::now()))
     }
 
     fn next_turn(self, turns: &mut VecDeque<Instant>, now: Instant) -> Instant {

@@ -14,7 +14,7 @@ use super::{Job, Request, Status, Step, Summary};
 use crate::{
     domain::{AttemptId, BatchId, Error, ErrorKind, Result, RunId, shutdown},
     extract::Listed,
-    http::block_on,
+    http::sleep,
     lake::{PipelineFolder, notes::Watching},
     project::{Client, Pipeline, Trigger},
 };
@@ -47,11 +47,7 @@ pub fn watch(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<
             watcher.poll(job, &mut outcome);
             outcome.errors.iter().filter(|error| !shutdown::caused(error)).for_each(|error| tracing::error!("{error}"));
         }
-        let pause = block_on(async {
-            tokio::time::sleep(interval).await;
-            Ok(())
-        });
-        if pause.is_err() {
+        if sleep(interval).is_err() {
             tracing::info!("stopped");
             return Ok(());
         }
