@@ -14,12 +14,12 @@ use crate::{
     config::{Fields, Lazy, Setting},
     domain::{
         Error, Result, Secret,
-        manifest::{IngestFile, Reading, ReplyFormat},
+        manifest::{IngestFile, Reading},
         secret::redact,
         wording::thousands,
     },
     http::{
-        api::{Api, Auth, Call, Fixed, Rate, Renewing, Reply, Server, TokenEndpoint, Verdict},
+        api::{Api, Auth, Call, Fixed, Rate, Reply, Server, TokenEndpoint, Verdict},
         network::Endpoint,
     },
     lake::Attempt,
@@ -100,8 +100,7 @@ impl Source for Sprout {
             (Pages::new(into), Cursors::default(), query.clone(), None);
         loop {
             let (reply, scan) = ask(&mut api, &url, &body)?;
-            let (format, records) = (Some(ReplyFormat::Json), Some(RECORDS.to_owned()));
-            pages.keep(&reply, Reading { format, records, rows: scan.records, ..Reading::default() })?;
+            pages.keep(&reply, Reading::json(RECORDS, scan.count(&reply, RECORDS)?))?;
             let next = scan.text(NEXT);
             newest = Some(scan.of_each).filter(|messages| !messages.is_empty()).or(newest);
             let Some(cursor) = next else { break };
@@ -184,15 +183,9 @@ impl Credential {
             (Some(token), None, None) => Ok(Box::new(Fixed::bearer("`token`", &token))),
             (None, Some(id), Some(secret)) => {
                 let url = self.token_url.get()?.map_or_else(|| TOKEN_URL.parse().map_err(Error::config), Ok)?;
-                let mut endpoint = TokenEndpoint::new(server, url, Fixed::none(CLIENT))?;
-                Ok(Box::new(Renewing::new(CLIENT, move || {
-                    endpoint.ask(&[
-                        ("grant_type", "client_credentials"),
-                        ("scope", "organization_id"),
-                        ("client_id", &id),
-                        ("client_secret", secret.expose()),
-                    ])
-                })))
+                let (scope, secret) = ("organization_id".to_owned(), secret.expose().to_owned());
+                let form = vec![("scope", scope), ("client_id", id), ("client_secret", secret)];
+                Ok(Box::new(TokenEndpoint::new(server, url, Fixed::none(CLIENT))?.tokens(None, form)))
             }
             _ => Err(self.token.error("the source needs exactly one credential").with_remedy(ONE_CREDENTIAL)),
         }

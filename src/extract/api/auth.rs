@@ -106,24 +106,14 @@ impl OAuth {
         const SETTING: &str = "`auth.client_id`, `auth.client_secret` and any `auth.refresh_token`";
         let (id, secret) = (self.client_id.get()?, self.client_secret.get()?);
         let client = if self.basic { Fixed::basic(SETTING, &id, secret.expose()) } else { Fixed::none(SETTING) };
-        let mut endpoint = TokenEndpoint::new(server, self.token_url.get()?, client)?;
-        let mut fixed = if self.basic {
+        let endpoint = TokenEndpoint::new(server, self.token_url.get()?, client)?;
+        let mut form = if self.basic {
             Vec::new()
         } else {
             vec![("client_id", id), ("client_secret", secret.expose().to_owned())]
         };
-        fixed.extend((!self.scope.is_empty()).then(|| ("scope", self.scope.join(" "))));
-        fixed.extend(self.audience.get()?.map(|audience| ("audience", audience)));
-        let mut refresh_token = self.refresh_token.get()?;
-        Ok(Renewing::new(SETTING, move || {
-            let mut form = match &refresh_token {
-                Some(token) => vec![("grant_type", "refresh_token"), ("refresh_token", token.expose())],
-                None => vec![("grant_type", "client_credentials")],
-            };
-            form.extend(fixed.iter().map(|(name, value)| (*name, value.as_str())));
-            let token = endpoint.ask(&form)?;
-            token.rotate(&mut refresh_token);
-            Ok(token)
-        }))
+        form.extend((!self.scope.is_empty()).then(|| ("scope", self.scope.join(" "))));
+        form.extend(self.audience.get()?.map(|audience| ("audience", audience)));
+        Ok(endpoint.tokens(self.refresh_token.get()?, form))
     }
 }

@@ -9,10 +9,7 @@ use crate::{
     config::{Fields, Setting},
     domain::{Error, Result, Secret},
     http::{
-        api::{
-            Fixed, Renewing, Server, TokenEndpoint,
-            assertion::{JWT_BEARER, rs256},
-        },
+        api::{Fixed, Renewing, Server, TokenEndpoint, assertion::rs256},
         network::Endpoint,
     },
 };
@@ -101,12 +98,11 @@ impl SignIn {
             }
             None => setting.to_owned(),
         };
-        let (mut endpoint, setting) = (TokenEndpoint::new(server, url, Fixed::none(&settings))?, setting.to_owned());
-        Ok(Renewing::new(&settings, move || {
+        let setting = setting.to_owned();
+        Ok(TokenEndpoint::new(server, url, Fixed::none(&settings))?.tokens_by_jwt(move || {
             let now = Timestamp::now().as_second();
             (claims["iat"], claims["exp"]) = (now.into(), (now + ASSERTION_SECONDS).into());
-            let assertion = rs256(&claims, &private_key).map_err(|error| error.within(&setting))?;
-            endpoint.ask(&[("grant_type", JWT_BEARER), ("assertion", assertion.expose())])
+            rs256(&claims, &private_key).map_err(|error| error.within(&setting))
         }))
     }
 
@@ -117,15 +113,8 @@ impl SignIn {
             return Err((self.refresh_token.error("`refresh_token` goes with `client_id` and `client_secret`"))
                 .with_remedy("set both, and leave out `subject`, which is for a service account"));
         };
-        let mut endpoint = TokenEndpoint::new(server, self.token_url(None)?, Fixed::none(SETTINGS))?;
-        Ok(Renewing::new(SETTINGS, move || {
-            endpoint.ask(&[
-                ("grant_type", "refresh_token"),
-                ("client_id", &id),
-                ("client_secret", secret.expose()),
-                ("refresh_token", refresh_token.expose()),
-            ])
-        }))
+        let form = vec![("client_id", id), ("client_secret", secret.expose().to_owned())];
+        Ok(TokenEndpoint::new(server, self.token_url(None)?, Fixed::none(SETTINGS))?.tokens(Some(refresh_token), form))
     }
 
     fn token_url(&self, in_key: Option<&str>) -> Result<Endpoint> {

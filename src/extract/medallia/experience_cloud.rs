@@ -17,7 +17,7 @@ use crate::{
         api::{Connection, Cursors, Lookback, Pages, Scan},
     },
     http::{
-        api::{Api, Call, Fixed, Rate, Renewing, Reply, TokenEndpoint},
+        api::{Api, Call, Fixed, Rate, Reply, TokenEndpoint},
         network::Endpoint,
     },
     lake::Attempt,
@@ -86,8 +86,7 @@ impl Source for ExperienceCloud {
         let query = self.query(request)?;
         let server = self.connection.server("Medallia", "", Some(Rate::per_second(10)))?;
         let client = Fixed::basic(CREDENTIALS, &self.client_id.get()?, self.client_secret.get()?.expose());
-        let mut tokens = TokenEndpoint::new(&server, self.token_url.get()?, client)?;
-        let auth = Renewing::new(CREDENTIALS, move || tokens.ask(&[("grant_type", "client_credentials")]));
+        let auth = TokenEndpoint::new(&server, self.token_url.get()?, client)?.tokens(None, Vec::new());
         let mut api = Api::new(server, auth)?;
 
         let (mut pages, mut cursors, mut after, mut total) = (Pages::new(into), Cursors::default(), None, None);

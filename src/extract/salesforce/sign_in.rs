@@ -9,10 +9,7 @@ use crate::{
     config::{Fields, Lazy, Setting},
     domain::{Result, Secret},
     http::{
-        api::{
-            Fixed, Renewing, Server, TokenEndpoint,
-            assertion::{JWT_BEARER, rs256},
-        },
+        api::{Fixed, Renewing, Server, TokenEndpoint, assertion::rs256},
         network::Endpoint,
     },
 };
@@ -72,32 +69,22 @@ impl SignIn {
         Ok(match &self.grant {
             Grant::ClientCredentials(secret) => {
                 let setting = "`client_id`, `client_secret`, and that `url` is the org's My Domain";
-                let mut endpoint = endpoint(Fixed::basic(setting, &id, secret.get()?.expose()))?;
-                Renewing::new(setting, move || endpoint.ask(&[("grant_type", "client_credentials")]))
+                endpoint(Fixed::basic(setting, &id, secret.get()?.expose()))?.tokens(None, Vec::new())
             }
             Grant::Refresh { token, client_secret } => {
                 let setting = "`refresh_token`, `client_id` and `client_secret`";
-                let (mut refresh_token, secret) = (Some(token.get()?), client_secret.get()?);
-                let mut endpoint = endpoint(Fixed::none(setting))?;
-                Renewing::new(setting, move || {
-                    let mut form = vec![("grant_type", "refresh_token"), ("client_id", id.as_str())];
-                    form.extend(refresh_token.iter().map(|token| ("refresh_token", token.expose())));
-                    form.extend(secret.iter().map(|secret| ("client_secret", secret.expose())));
-                    let token = endpoint.ask(&form)?;
-                    token.rotate(&mut refresh_token);
-                    Ok(token)
-                })
+                let (token, mut form) = (token.get()?, vec![("client_id", id)]);
+                form.extend(client_secret.get()?.map(|secret| ("client_secret", secret.expose().to_owned())));
+                endpoint(Fixed::none(setting))?.tokens(Some(token), form)
             }
             Grant::Jwt { user, key, audience } => {
                 let setting = "`client_id`, `user`, `audience`, and `private_key` or `private_key_file`";
                 let (user, key) = (user.get()?, key.pem(project_root)?);
                 let audience = audience.get()?.unwrap_or_else(|| login_url(&login.base).to_owned());
-                let mut endpoint = endpoint(Fixed::none(setting))?;
-                Renewing::new(setting, move || {
+                endpoint(Fixed::none(setting))?.tokens_by_jwt(move || {
                     let expiry = Timestamp::now().as_second() + ASSERTION_SECONDS;
-                    let assertion = rs256(&json!({"iss": id, "sub": user, "aud": audience, "exp": expiry}), &key)
-                        .map_err(|error| error.within("`private_key` or `private_key_file`"))?;
-                    endpoint.ask(&[("grant_type", JWT_BEARER), ("assertion", assertion.expose())])
+                    rs256(&json!({"iss": id, "sub": user, "aud": audience, "exp": expiry}), &key)
+                        .map_err(|error| error.within("`private_key` or `private_key_file`"))
                 })
             }
         })

@@ -4,9 +4,6 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 
 use crate::domain::{Error, Result, Secret};
 
-/// The `grant_type` that goes with an `assertion`.
-pub const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
-
 pub fn rs256(claims: &serde_json::Value, private_key_pem: &Secret) -> Result<Secret> {
     EncodingKey::from_rsa_pem(private_key_pem.expose().as_bytes())
         .and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::RS256), claims, &key))

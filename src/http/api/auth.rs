@@ -86,24 +86,10 @@ impl Auth for Fixed {
 }
 
 pub struct Token {
-    pub value: Secret,
-    pub lifetime: Option<Duration>,
+    pub(super) value: Secret,
+    pub(super) lifetime: Option<Duration>,
     /// The whole reply, for what a vendor adds to it.
     pub reply: serde_json::Value,
-}
-
-impl Token {
-    /// Takes the reply's new refresh token in place of a used one. It lasts for this run only.
-    pub fn rotate(&self, refresh_token: &mut Option<Secret>) {
-        if let (Some(old), Some(new)) = (refresh_token, self.reply["refresh_token"].as_str())
-            && old.expose() != new
-        {
-            tracing::warn!(
-                "the server replaced the refresh token, so the configured one may not work for the next run"
-            );
-            *old = Secret::new(new);
-        }
-    }
 }
 
 /// A bearer token that is fetched when first needed, shortly before it runs out, and after a refusal.
@@ -114,8 +100,8 @@ pub struct Renewing {
 }
 
 impl Renewing {
-    pub fn new(setting: &str, fetch: impl FnMut() -> Result<Token> + 'static) -> Self {
-        Self { setting: setting.to_owned(), fetch: Box::new(fetch), current: None }
+    pub(super) fn new(setting: String, fetch: impl FnMut() -> Result<Token> + 'static) -> Self {
+        Self { setting, fetch: Box::new(fetch), current: None }
     }
 
     pub fn token(&mut self) -> Result<&Token> {

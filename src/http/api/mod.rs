@@ -8,7 +8,7 @@ mod rate;
 
 use std::{io::Write, time::Duration};
 
-pub use auth::{Auth, Fixed, Renewing, Token};
+pub use auth::{Auth, Fixed, Renewing};
 pub use message::{Call, Reply};
 pub use oauth::TokenEndpoint;
 pub use rate::Rate;
