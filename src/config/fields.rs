@@ -72,6 +72,12 @@ impl<'a> Fields<'a> {
         self.problems.note(T::from_node(node, key))
     }
 
+    /// As [`Fields::optional`], for a type that has only `FromStr`.
+    pub fn parsed<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Option<T> {
+        let node = self.node(key)?;
+        self.problems.note(node.parsed(key))
+    }
+
     /// The option that `key` names, if it is written.
     pub fn choice<T: Copy>(&mut self, key: &'static str, options: &[(&str, T)]) -> Option<T> {
         let node = self.node(key)?;
@@ -131,7 +137,7 @@ impl<'a> Fields<'a> {
         chosen
     }
 
-    /// Stops unknown keys being reported, for when a bad `type` leaves the valid ones unknown.
+    /// Stops unknown keys being reported, for when an earlier problem leaves the valid ones unknown.
     pub fn ignore_rest(&mut self) {
         self.rest_is_unknown = false;
     }

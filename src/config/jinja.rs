@@ -2,7 +2,7 @@
 
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 
-use super::{Node, Value, expand_variables};
+use super::{Node, Value, lazy::expand_variables};
 use crate::domain::Error;
 
 /// Has `var()` and `env_var()`, Python's methods on strings and mappings, and no quiet undefined names.

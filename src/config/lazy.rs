@@ -49,8 +49,13 @@ pub(super) fn parse<T: FromStr<Err: Display>>(text: &str, key: &str, place: &Pla
     expanded.parse().map_err(|why| place.error(format!("`{key}` cannot be {text:?}: {why}")))
 }
 
-pub fn expand_variables(text: &str) -> Result<String, String> {
+pub(super) fn expand_variables(text: &str) -> Result<String, String> {
     expand(text, |name| env::var(name).ok())
+}
+
+/// For showing or comparing a setting whose variables need not be set.
+pub fn expand_or_keep(text: &str) -> String {
+    expand_variables(text).unwrap_or_else(|_| text.to_owned())
 }
 
 fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {

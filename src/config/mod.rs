@@ -12,7 +12,7 @@ mod value;
 mod yaml;
 
 pub use fields::{Fields, Problems};
-pub use lazy::{Lazy, expand_variables};
+pub use lazy::{Lazy, expand_or_keep};
 pub use setting::Setting;
 pub use value::{ByteSize, FromNode, Period, Share, Zone, choice};
 pub use yaml::{Entry, Node, Place, Value};

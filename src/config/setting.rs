@@ -30,8 +30,7 @@ impl<T: FromStr<Err: Display>> Setting<T> {
 
     /// For a plan: the value, or the text as written where a variable is not set.
     pub fn shown(&self) -> Option<String> {
-        let written = self.as_written();
-        Some(super::expand_variables(written).unwrap_or_else(|_| written.to_owned())).filter(|text| !text.is_empty())
+        Some(super::expand_or_keep(self.as_written())).filter(|text| !text.is_empty())
     }
 
     /// A config error, at this setting's line if it has one.

@@ -1,6 +1,6 @@
 //! The types that a setting can have.
 
-use std::{fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr, time::Duration};
 
 use jiff::{SignedDuration, tz::TimeZone};
 
@@ -64,6 +64,13 @@ impl FromNode for u64 {
 impl FromNode for bool {
     fn from_node(node: &Node, key: &str) -> Result<Self> {
         choice(node, key, &[("true", true), ("false", false)])
+    }
+}
+
+/// Written as a [`Period`].
+impl FromNode for Duration {
+    fn from_node(node: &Node, key: &str) -> Result<Self> {
+        node.parsed(key).map(|Period(length)| length.unsigned_abs())
     }
 }
 

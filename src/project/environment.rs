@@ -68,12 +68,14 @@ impl LakeSetting {
 
     /// Where `key` is, for people. A variable that is not set stays as written.
     pub fn url(&self, key: &str) -> String {
-        let root = match (self.location(), self) {
-            (Ok(Location::S3(url)), _) => url.to_string(),
-            (Ok(Location::Azure(url)), _) => url.to_string(),
-            (Ok(Location::Folder(folder)), _) => folder.display().to_string(),
-            (Err(_), Self::Given(location)) => location.as_written().to_owned(),
-            (Err(_), Self::Default(folder)) => folder.display().to_string(),
+        let root = match self {
+            Self::Given(written) => match written.get() {
+                Ok(Location::S3(url)) => url.to_string(),
+                Ok(Location::Azure(url)) => url.to_string(),
+                Ok(Location::Folder(folder)) => folder.display().to_string(),
+                Err(_) => written.as_written().to_owned(),
+            },
+            Self::Default(folder) => folder.display().to_string(),
         };
         format!("{}/{key}", root.trim_end_matches('/'))
     }

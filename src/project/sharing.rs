@@ -3,7 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::{Client, Environment, LakeSetting, Location};
-use crate::{config::Problems, domain::Error};
+use crate::{
+    config::{Problems, expand_or_keep},
+    domain::Error,
+};
 
 pub fn check(root: &Path, clients: &mut [Client], environments: &[Environment], problems: &Problems) {
     for index in 0..clients.len() {
@@ -61,8 +64,7 @@ fn client_problems(index: usize, clients: &[Client], environments: &[Environment
 
 /// `None` for the embedded warehouse.
 fn account(environment: &Environment) -> Option<String> {
-    let written = environment.snowflake.as_ref()?.account_as_written();
-    Some(crate::config::expand_variables(written).unwrap_or_else(|_| written.to_owned()).to_uppercase())
+    Some(expand_or_keep(environment.snowflake.as_ref()?.account_as_written()).to_uppercase())
 }
 
 /// Every client's folder in both lakes, in a form that can be compared. A lake whose variables are not set

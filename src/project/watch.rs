@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::{Fields, Lazy, Period, Value};
+use crate::config::{Fields, Lazy, Value};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 
@@ -29,7 +29,7 @@ impl Trigger {
         }
         fields.section("watch", |fields| {
             let (sql, line) = (fields.optional("sql"), fields.node("command"));
-            let timeout = fields.optional("timeout").map_or(DEFAULT_TIMEOUT, |Period(length)| length.unsigned_abs());
+            let timeout = fields.optional("timeout").unwrap_or(DEFAULT_TIMEOUT);
             let words: Vec<Lazy<String>> = fields.optional("command").unwrap_or_default();
             match (sql, line.map(|line| &line.value)) {
                 (Some(sql), None) => return Some(Self::Sql(sql)),

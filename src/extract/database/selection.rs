@@ -23,9 +23,8 @@ impl Selection {
             fields.report("columns", "is empty", "list the columns to read, or remove it to read all");
         }
         match (table, query) {
-            (Some(table), None) => {
-                let name = fields.problems().note(table.parsed("table"))?;
-                return Some(Self::Table { name, columns: columns.unwrap_or_default() });
+            (Some(_), None) => {
+                return Some(Self::Table { name: fields.parsed("table")?, columns: columns.unwrap_or_default() });
             }
             (None, Some(_)) if columns.is_none() => {
                 let query: String = fields.optional("query")?;

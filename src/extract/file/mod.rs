@@ -20,7 +20,7 @@ use template::PathTemplate;
 
 use super::{Request, Source};
 use crate::{
-    config::{Fields, Lazy, Period},
+    config::{Fields, Lazy},
     domain::{AttemptId, Error, Result, manifest::IngestFile},
     lake::{Attempt, PipelineFolder, azure, s3},
 };
@@ -43,7 +43,7 @@ pub struct FileSource {
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let new_files_only = fields.optional("new_files_only").unwrap_or(false);
-    let settle = fields.optional("settle").map(|Period(length)| length.unsigned_abs());
+    let settle = fields.optional("settle");
     let azure = fields.section("azure", azure::Settings::read);
     let path: Option<Lazy<PathTemplate>> = fields.required("path");
     // The keys of another scheme are unknown, unless a variable decides which it is.

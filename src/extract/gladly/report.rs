@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{slots::Slot, table};
 use crate::{
-    config::{Fields, FromNode, Lazy, Node, Value, choice},
+    config::{Fields, FromNode, Lazy, Node, Value},
     domain::{Error, Result, wording::thousands},
     extract::{
         Request,
@@ -45,8 +45,8 @@ impl Report {
             fields.report("row_cap", "cannot be 0", "give the number of rows at which Gladly cuts this report off");
         }
         let (metric_set, sure_column) = match fields.node("report") {
-            Some(node) => {
-                let (metric_set, column) = problems.note(choice(node, "report", &REPORTS))?;
+            Some(_) => {
+                let (metric_set, column) = fields.choice("report", &REPORTS)?;
                 (metric_set.map(str::to_owned), Some(column))
             }
             None => (Some(fields.required("metric_set")?), None),

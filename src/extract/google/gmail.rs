@@ -52,7 +52,7 @@ pub fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let (mailbox, query) = (Setting::read(fields, "mailbox"), Setting::read(fields, "query"));
     let labels = fields.optional("labels").unwrap_or_default();
     fields.require("filename");
-    let filename = fields.node("filename").and_then(|node| fields.problems().note(node.parsed("filename")))?;
+    let filename = fields.parsed("filename")?;
     Some(Box::new(Gmail { connection, sign_in, lookback, mailbox, query, labels, filename }))
 }
 

@@ -10,7 +10,7 @@ use serde::{
 
 use super::sign_in::{Access, SignIn};
 use crate::{
-    config::{Fields, Lazy, expand_variables},
+    config::{Fields, Lazy, expand_or_keep},
     domain::{
         Error, Result,
         manifest::{IngestFile, Reading, ReplyFormat},
@@ -68,8 +68,7 @@ impl Source for Sheets {
     }
 
     fn origin(&self, _: &Request<'_>) -> Result<String> {
-        let written = self.spreadsheet_id.as_written();
-        let id = expand_variables(written).unwrap_or_else(|_| written.to_owned());
+        let id = expand_or_keep(self.spreadsheet_id.as_written());
         Ok(format!("{} of the spreadsheet {id} at {}", self.cells, self.connection.shown(URL)))
     }
 

@@ -4,13 +4,15 @@ mod agent_connect;
 mod experience_cloud;
 
 use super::{ReadSource, Source};
-use crate::config::{Fields, choice};
+use crate::config::Fields;
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let products: [(&str, ReadSource); 2] =
         [("experience_cloud", experience_cloud::read), ("agent_connect", agent_connect::read)];
-    let Some(node) = fields.node("product") else { return experience_cloud::read(fields) };
-    let Some(read) = fields.problems().note(choice(node, "product", &products)) else {
+    if fields.node("product").is_none() {
+        return experience_cloud::read(fields);
+    }
+    let Some(read) = fields.choice("product", &products) else {
         fields.ignore_rest();
         return None;
     };

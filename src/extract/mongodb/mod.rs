@@ -18,7 +18,7 @@ use super::{
     watermark::{Tracker, Watermark},
 };
 use crate::{
-    config::{Fields, Lazy, Period, Setting},
+    config::{Fields, Lazy, Setting},
     domain::{Result, Secret, manifest::IngestFile},
     lake::Attempt,
 };
@@ -42,7 +42,7 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
         database: Setting::read(fields, "database"),
         filter: fields.optional("filter"),
         watermark: Watermark::read(fields),
-        timeout: fields.optional("timeout").map_or(DEFAULT_TIMEOUT, |Period(time)| time.unsigned_abs()),
+        timeout: fields.optional("timeout").unwrap_or(DEFAULT_TIMEOUT),
         url: url?,
         collection: collection?,
     }))

@@ -20,7 +20,7 @@ use super::{
     watermark::{Tracker, Watermark},
 };
 use crate::{
-    config::{Fields, Period},
+    config::Fields,
     domain::{Mark, Result, manifest::IngestFile},
     lake::Attempt,
 };
@@ -41,19 +41,19 @@ struct Salesforce {
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     fields.require("url");
-    let (problems, soql, sign_in) = (fields.problems(), Soql::read(fields), SignIn::read(fields));
+    let (soql, sign_in) = (Soql::read(fields), SignIn::read(fields));
     if fields.has("lookback") && soql.as_ref().is_some_and(|soql| !soql.has_window()) {
         fields.report("lookback", "has no window to widen", "set `window_field`, or remove `lookback`");
     }
     let api = fields.choice("api", &[("rest", false), ("bulk", true)]);
-    let version = fields.node("api_version").and_then(|node| problems.note(node.parsed("api_version")));
+    let version = fields.parsed("api_version").unwrap_or_default();
     Some(Box::new(Salesforce {
         connection: Connection::read(fields),
-        version: version.unwrap_or_default(),
+        version,
         lookback: Lookback::read(fields),
         is_bulk: api == Some(true),
         include_deleted: fields.optional("include_deleted").unwrap_or(false),
-        job_timeout: fields.optional("job_timeout").map_or(DEFAULT_JOB_TIMEOUT, |Period(time)| time.unsigned_abs()),
+        job_timeout: fields.optional("job_timeout").unwrap_or(DEFAULT_JOB_TIMEOUT),
         watermark: since::read(fields, soql.as_ref()),
         soql: soql?,
         sign_in: sign_in?,
