@@ -5,7 +5,8 @@ use reqwest::Method;
 use serde_json::Value as Json;
 
 use super::{
-    paging::{Page, Paging},
+    pager::{Page, Pager},
+    paging::Paging,
     reply::Expected,
     since,
     template::{Template, Values},
@@ -144,7 +145,7 @@ impl Endpoint {
         each: &[&str],
         take: &mut dyn FnMut(&Reply, Reading, &Scan) -> Result<()>,
     ) -> Result<()> {
-        let mut pager = self.paging.start(self.call(values)?);
+        let mut pager = Pager::new(&self.paging, self.call(values)?);
         let paths = self.paging.paths(self.expected.has_envelope());
         let (mut received, mut total) = (0, None);
         while let Some(call) = pager.call()? {

@@ -1,6 +1,7 @@
 //! The `rest` source: any HTTP API, from config alone.
 
 mod endpoint;
+mod pager;
 mod paging;
 mod reply;
 mod since;
@@ -103,7 +104,7 @@ impl Rest {
         let values = Values { request, lookback: self.lookback, bound, parent: BTreeMap::new() };
         let first = self.endpoint.call(&values)?;
         let server = self.connection.server("the API", first.url.as_str(), None)?;
-        let mut api = Api::new(server.clone(), self.auth.build(&server, &first.url)?)?.judged_by(paging::judge);
+        let mut api = Api::new(server.clone(), self.auth.build(&server, &first.url)?)?.judged_by(pager::judge);
         let mut pages = Pages::new(into);
         let Some(child) = &self.child else {
             self.endpoint.read_all(&mut api, &values, &[], &mut |reply, reading, _| {

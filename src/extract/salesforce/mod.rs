@@ -12,7 +12,7 @@ use std::time::Duration;
 use self::{
     org::{Org, Version},
     sign_in::SignIn,
-    soql::{Query, Soql},
+    soql::{Query, Soql, Wanted},
 };
 use super::{
     Request, Source,
@@ -104,7 +104,8 @@ impl Salesforce {
         let auth = self.sign_in.tokens(&server, request.project_root)?;
         let mut org = Org::open(server, auth, self.version)?;
         let column = self.watermark.as_ref().map(|watermark| watermark.column.as_str());
-        let Query { text: query, watermark } = self.soql.query(&mut org, span.as_ref(), column, bound, self.is_bulk)?;
+        let wanted = Wanted { span: span.as_ref(), watermark: column, bound, is_bulk: self.is_bulk };
+        let Query { text: query, watermark } = self.soql.query(&mut org, wanted)?;
         if let Some((marks, spelling)) = marks.as_mut().zip(watermark) {
             marks.column = spelling;
         }

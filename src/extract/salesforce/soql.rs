@@ -25,6 +25,15 @@ pub enum Soql {
     Object(Selection),
 }
 
+/// What one batch asks of the query.
+pub struct Wanted<'a> {
+    pub span: Option<&'a Span>,
+    /// The watermark's field, as configured.
+    pub watermark: Option<&'a str>,
+    pub bound: Option<Mark>,
+    pub is_bulk: bool,
+}
+
 pub struct Query {
     pub text: String,
     /// The watermark's field as replies will spell it, where that is known.
@@ -72,22 +81,15 @@ impl Soql {
         }
     }
 
-    pub fn query(
-        &self,
-        org: &mut Org,
-        span: Option<&Span>,
-        watermark: Option<&str>,
-        bound: Option<Mark>,
-        is_bulk: bool,
-    ) -> Result<Query> {
+    pub fn query(&self, org: &mut Org, wanted: Wanted<'_>) -> Result<Query> {
         let mut text = match self {
             Self::Written(query) => query.clone(),
-            Self::Object(selection) => return selection.query(org, span, watermark, bound, is_bulk),
+            Self::Object(selection) => return selection.query(org, wanted),
         };
-        if let Some(span) = span {
+        if let Some(span) = wanted.span {
             text = text.replace(START, &span.start.to_string()).replace(END, &span.end.to_string());
         }
-        if let Some(bound) = bound {
+        if let Some(bound) = wanted.bound {
             text = text.replace(since::PLACEHOLDER, &since::literal(bound));
         }
         Ok(Query { text, watermark: None })
@@ -95,14 +97,7 @@ impl Soql {
 }
 
 impl Selection {
-    fn query(
-        &self,
-        org: &mut Org,
-        span: Option<&Span>,
-        watermark: Option<&str>,
-        bound: Option<Mark>,
-        is_bulk: bool,
-    ) -> Result<Query> {
+    fn query(&self, org: &mut Org, Wanted { span, watermark, bound, is_bulk }: Wanted<'_>) -> Result<Query> {
         let Name(object) = &self.object;
         let compared = self.window_field.as_ref().map(|Name(field)| field.as_str()).or(watermark);
         let untyped = compared.filter(|field| !AUDIT_TIMES.contains(field));
