@@ -4,6 +4,7 @@ mod attempt;
 pub mod azure;
 #[cfg(test)]
 mod conformance;
+mod download;
 mod layout;
 mod local;
 pub mod notes;

@@ -10,8 +10,7 @@ use object_store::{
 };
 
 use super::{
-    Settings, Url,
-    download::Download,
+    Settings, Url, download,
     request::{path, send},
 };
 use crate::{
@@ -100,6 +99,6 @@ impl Container {
 
     /// Streams exactly the version that `blob` describes.
     pub fn open(&self, blob: Blob) -> Result<Box<dyn Read + Send>> {
-        Ok(Box::new(Download::pinned(self, blob)?))
+        Ok(Box::new(download::pinned(self, blob)?))
     }
 }

@@ -22,15 +22,11 @@ pub use self::{
     url::Url,
 };
 use self::{
-    download::Download,
     request::{path, send},
     upload::BlockUpload,
 };
-use super::{Change, Entry, Lake, Upload, as_folder, folder_names, remote};
-use crate::{
-    domain::{Error, Result},
-    http::block_on,
-};
+use super::{Change, Entry, Lake, Upload, as_folder, download::Download, folder_names, remote};
+use crate::{domain::Result, http::block_on};
 
 pub struct AzureLake {
     container: Container,
@@ -42,12 +38,8 @@ impl AzureLake {
         Ok(Self { container: Container::new(settings, &root)?, root })
     }
 
-    /// A small blob's content and ETag.
     fn read_whole(&self, url: &Url) -> Result<Option<(Vec<u8>, String)>> {
-        let Some(mut download) = Download::latest(&self.container, url)? else { return Ok(None) };
-        let mut content = Vec::new();
-        download.read_to_end(&mut content).map_err(|cause| Error::io(format_args!("read {url}"), cause))?;
-        Ok(Some((content, download.blob.etag)))
+        download::latest(&self.container, url)?.map(Download::into_whole).transpose()
     }
 
     fn replace(&self, url: &Url, content: &Bytes, etag: Option<String>) -> Result<bool> {
@@ -69,7 +61,7 @@ impl Lake for AzureLake {
     }
 
     fn open(&self, key: &str) -> Result<Option<Box<dyn Read + Send>>> {
-        Ok(Download::latest(&self.container, &self.root.join(key))?.map(|download| Box::new(download) as _))
+        Ok(download::latest(&self.container, &self.root.join(key))?.map(|download| Box::new(download) as _))
     }
 
     fn create(&self, key: &str) -> Result<Box<dyn Upload>> {

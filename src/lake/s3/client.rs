@@ -13,7 +13,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
-use super::{Object, Settings, Url, download::Download, request::send};
+use super::{Object, Settings, Url, download, request::send};
 use crate::{
     domain::{Checksum, Error, ErrorKind, Result, Secret},
     http::block_on,
@@ -56,7 +56,8 @@ impl Client {
                     return Err(error);
                 }
                 // A refused HEAD has no body, so only a GET tells a missing key from a missing bucket.
-                Ok(Download::latest(self, &url)?.map(Download::into_object))
+                let found = download::latest(self, &url)?;
+                Ok(found.map(|found| Object { bucket: url.bucket, key: url.key, size: found.size, etag: found.etag }))
             }
         }
     }
@@ -112,7 +113,7 @@ impl Client {
 
     /// Streams exactly the version that `object` describes.
     pub fn open(&self, object: &Object) -> Result<Box<dyn Read + Send>> {
-        Ok(Box::new(Download::pinned(self, object)?))
+        Ok(Box::new(download::pinned(self, object)?))
     }
 
     pub(super) fn put(&self, url: &Url, content: &Bytes) -> PutObjectFluentBuilder {

@@ -1,6 +1,6 @@
 //! Copying an object inside S3, without its bytes passing through this machine.
 
-use std::io::Read;
+use std::io;
 
 use aws_sdk_s3::types::{ChecksumAlgorithm, MetadataDirective, TaggingDirective};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::{
     Client, Object, Url,
     client::crc_from_header,
-    download::Download,
+    download,
     multipart::{MOST_PARTS, Multipart},
     request::send,
 };
@@ -76,12 +76,8 @@ pub(super) fn in_parts(client: &Client, source: &Object, target: &Url, part_size
 
 /// For servers that do not report a CRC-64/NVME.
 pub(super) fn read_back(client: &Client, url: &Url) -> Result<Checksum> {
-    let mut copy = Download::latest(client, url)?.ok_or_else(|| changed(url))?;
-    let (mut summer, mut buffer) = (Checksummer::default(), vec![0; 1 << 16]);
-    loop {
-        match copy.read(&mut buffer).map_err(|cause| Error::io(format_args!("read {url}"), cause))? {
-            0 => return Ok(summer.checksum()),
-            length => summer.update(&buffer[..length]),
-        }
-    }
+    let mut copy = download::latest(client, url)?.ok_or_else(|| changed(url))?;
+    let mut summer = Checksummer::default();
+    io::copy(&mut copy, &mut summer).map_err(|cause| Error::io(format_args!("read {url}"), cause))?;
+    Ok(summer.checksum())
 }

@@ -16,11 +16,11 @@ use std::io::Read;
 
 use bytes::Bytes;
 
+use self::upload::S3Upload;
 pub use self::{client::Client, settings::Settings, url::Url};
-use self::{download::Download, upload::S3Upload};
-use super::{Change, Entry, Lake, Upload, as_folder, folder_names, remote};
+use super::{Change, Entry, Lake, Upload, as_folder, download::Download, folder_names, remote};
 use crate::{
-    domain::{Checksum, Error, Result},
+    domain::{Checksum, Result},
     http::block_on,
 };
 
@@ -49,12 +49,8 @@ impl S3Lake {
         Self { client, root }
     }
 
-    /// A small object's content and ETag.
     fn read_whole(&self, url: &Url) -> Result<Option<(Vec<u8>, String)>> {
-        let Some(mut download) = Download::latest(&self.client, url)? else { return Ok(None) };
-        let mut content = Vec::new();
-        download.read_to_end(&mut content).map_err(|cause| Error::io(format_args!("read {url}"), cause))?;
-        Ok(Some((content, download.into_object().etag)))
+        download::latest(&self.client, url)?.map(Download::into_whole).transpose()
     }
 
     /// Writes `content` if the object still has `etag`, or still does not exist, and says whether it did.
@@ -80,7 +76,7 @@ impl Lake for S3Lake {
     }
 
     fn open(&self, key: &str) -> Result<Option<Box<dyn Read + Send>>> {
-        Ok(Download::latest(&self.client, &self.root.join(key))?.map(|download| Box::new(download) as _))
+        Ok(download::latest(&self.client, &self.root.join(key))?.map(|download| Box::new(download) as _))
     }
 
     fn create(&self, key: &str) -> Result<Box<dyn Upload>> {

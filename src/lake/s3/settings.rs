@@ -52,11 +52,12 @@ impl Settings {
         })
     }
 
-    /// Reads variables and profile files, and sends nothing.
+    /// For a plan.
     pub fn kms_key(&self) -> Option<String> {
         self.kms_key_id.shown()
     }
 
+    /// Reads variables and profile files, and sends nothing.
     pub(super) async fn sdk_config(&self) -> Result<Builder> {
         let endpoint = self.endpoint()?;
         let tls = tls_context()?;

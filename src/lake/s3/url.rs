@@ -16,8 +16,7 @@ impl Url {
 
     /// `key` below this folder.
     pub fn join(&self, key: &str) -> Self {
-        let separator = if self.key.is_empty() || self.key.ends_with('/') { "" } else { "/" };
-        Self { bucket: self.bucket.clone(), key: format!("{}{separator}{key}", self.key) }
+        Self { bucket: self.bucket.clone(), key: crate::lake::as_folder(&self.key) + key }
     }
 }
 
