@@ -31,6 +31,21 @@ fn a_glob_takes_every_file_whatever_its_name() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_name_that_is_not_utf8_is_refused_only_if_the_glob_matches_it() {
+    use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt};
+
+    let project = reading("in/*.csv");
+    let deliver = |name: &[u8]| fs::write(project.path("in").join(OsStr::from_bytes(name)), "id\n2\n").unwrap();
+    project.write("in/a.csv", "id\n1\n");
+    deliver(b"caf\xe9.txt");
+    project.medalist(&["run", "--batch-id", DAY1]).succeeds();
+    assert_eq!(project.rows(IDS), ["1"]);
+    deliver(b"caf\xe9.csv");
+    project.medalist(&["run", "--batch-id", DAY2]).exits(65).says(&["in/caf", "is not UTF-8"]);
+}
+
+#[test]
 fn no_file_yet_is_99_and_writes_nothing() {
     for path in ["data/{batch_id}.csv", "data/{batch_id}/*.csv"] {
         let project = reading(path);

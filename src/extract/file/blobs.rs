@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::{
-    MATCHING, bad_glob, fixed_folder,
+    MATCHING, bad_glob, fixed_folder, not_a_file,
     store::{Listed, Store},
     wildcard,
 };
@@ -21,8 +21,7 @@ impl Blobs {
     pub fn new(url: &str, settings: &azure::Settings) -> Result<Self> {
         let pattern: azure::Url = url.parse().map_err(|why| Error::config(format!("{url}: {why}")))?;
         if pattern.key.is_empty() || url.ends_with('/') {
-            let remedy = format!("name its files with a glob, such as {}", pattern.join("*.csv"));
-            return Err(Error::config(format!("{url} is a folder")).with_remedy(remedy));
+            return Err(not_a_file(url));
         }
         Ok(Self { container: Container::new(settings, &pattern)?, pattern })
     }

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::{
-    MATCHING, bad_glob, fixed_folder,
+    MATCHING, bad_glob, fixed_folder, not_a_file,
     store::{Listed, Store},
     wildcard,
 };
@@ -21,8 +21,7 @@ impl Bucket {
     pub fn new(url: &str, settings: &s3::Settings) -> Result<Self> {
         let pattern: s3::Url = url.parse().map_err(|why| Error::config(format!("{url}: {why}")))?;
         if pattern.key.is_empty() || url.ends_with('/') {
-            let remedy = format!("name its files with a glob, such as {}/*.csv", url.trim_end_matches('/'));
-            return Err(Error::config(format!("{url} is a folder")).with_remedy(remedy));
+            return Err(not_a_file(url));
         }
         Ok(Self { client: s3::Client::new(settings)?, pattern })
     }
@@ -64,7 +63,7 @@ impl Store for Bucket {
     }
 
     fn open(&mut self, file: &Listed) -> Result<Box<dyn Read + '_>> {
-        Ok(Box::new(self.client.open(&self.object(file))?))
+        Ok(self.client.open(&self.object(file))?)
     }
 
     fn copy(&mut self, file: &Listed, into: &Attempt<'_>, name: &str) -> Result<StoredFile> {

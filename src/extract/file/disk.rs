@@ -6,10 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use glob::Pattern;
 use jiff::Timestamp;
 
 use super::{
-    MATCHING, bad_glob, fixed_folder,
+    MATCHING, bad_glob, fixed_folder, folder_of, name_not_utf8, not_a_file,
     store::{Listed, Store, Writing},
     wildcard,
 };
@@ -75,12 +76,11 @@ fn unreadable(origin: &str, cause: io::Error) -> Error {
 pub fn find<'a>(path: &'a str, root: &Path) -> Result<(&'a str, Vec<String>)> {
     let exact = root.join(path);
     if exact.is_dir() {
-        let remedy = format!("name its files with a glob, such as {}/*.csv", path.trim_end_matches('/'));
-        return Err(Error::config(format!("{path} is a folder")).with_remedy(remedy));
+        return Err(not_a_file(path));
     }
     // A file that is really called `report [1].csv` is not a glob.
     if exact.is_file() || wildcard(path).is_none() {
-        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let (folder, name) = path.split_at(folder_of(path).len());
         let exists = exact.try_exists().map_err(|cause| Error::io(format_args!("look for {path}"), cause))?;
         return Ok((folder, exists.then(|| name.to_owned()).into_iter().collect()));
     }
@@ -90,15 +90,45 @@ pub fn find<'a>(path: &'a str, root: &Path) -> Result<(&'a str, Vec<String>)> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok((folder, Vec::new())),
         base => base.map_err(|cause| Error::io(format_args!("look in {folder}"), cause))?,
     };
-    let pattern = format!("{}/{}", glob::Pattern::escape(&base.to_string_lossy()), &path[folder.len()..]);
-    let mut found = Vec::new();
-    for entry in glob::glob_with(&pattern, MATCHING).map_err(|cause| bad_glob(path, &cause))? {
-        let entry = entry.map_err(|cause| Error::other(format!("cannot look for {path}: {cause}")))?;
-        if !entry.is_dir() {
-            found.push(entry.strip_prefix(&base).unwrap_or(&entry).to_string_lossy().into_owned());
-        }
-    }
+    let patterns: Result<Vec<_>, _> = path[folder.len()..].split('/').map(Pattern::new).collect();
+    let mut files = Vec::new();
+    search(&base, &patterns.map_err(|cause| bad_glob(path, &cause))?, &mut files)?;
+    let relative = |file: &PathBuf| {
+        let below = file.strip_prefix(&base).unwrap_or(file);
+        below.to_str().map(str::to_owned).ok_or_else(|| name_not_utf8(&format!("{folder}{}", below.display())))
+    };
+    let mut found = files.iter().map(relative).collect::<Result<Vec<_>>>()?;
     found.sort();
     found.dedup();
     Ok((folder, found))
+}
+
+/// Adds the files that `patterns`, one for each level, lead to from `at`. The `glob` crate's own search panics on
+/// any name that is not UTF-8.
+fn search(at: &Path, patterns: &[Pattern], files: &mut Vec<PathBuf>) -> Result<()> {
+    let Some((pattern, deeper)) = patterns.split_first() else {
+        files.extend((!at.is_dir()).then(|| at.to_owned()));
+        return Ok(());
+    };
+    let written = pattern.as_str();
+    if wildcard(written).is_none() {
+        let named = at.join(written);
+        return if named.symlink_metadata().is_ok() { search(&named, deeper, files) } else { Ok(()) };
+    } else if !at.is_dir() {
+        return Ok(());
+    }
+    let is_any_depth = written == "**";
+    if is_any_depth {
+        search(at, deeper, files)?;
+    }
+    let unlisted = |cause| Error::io(format_args!("look in {}", at.display()), cause);
+    for entry in at.read_dir().map_err(unlisted)? {
+        let name = entry.map_err(unlisted)?.file_name();
+        let text = name.to_string_lossy();
+        let is_hidden = text.starts_with('.') && !written.starts_with('.');
+        if !is_hidden && (is_any_depth || pattern.matches_with(&text, MATCHING)) {
+            search(&at.join(&name), if is_any_depth { patterns } else { deeper }, files)?;
+        }
+    }
+    Ok(())
 }

@@ -174,8 +174,21 @@ fn wildcard(path: &str) -> Option<usize> {
 
 /// The folder that holds everything `path` can match, with its final `/`.
 fn fixed_folder(path: &str) -> &str {
-    let fixed = &path[..wildcard(path).unwrap_or(path.len())];
-    &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)]
+    folder_of(&path[..wildcard(path).unwrap_or(path.len())])
+}
+
+/// All up to and with the last `/`.
+fn folder_of(path: &str) -> &str {
+    &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
+fn not_a_file(folder: &str) -> Error {
+    let remedy = format!("name its files with a glob, such as {}/*.csv", folder.trim_end_matches('/'));
+    Error::config(format!("{folder} is a folder")).with_remedy(remedy)
+}
+
+fn name_not_utf8(origin: &str) -> Error {
+    Error::refused(format!("the name of {origin} is not UTF-8")).with_remedy("rename it, or narrow the path")
 }
 
 fn bad_glob(path: &str, cause: &glob::PatternError) -> Error {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     domain::{Error, Result},
     extract::file::{
-        MATCHING, bad_glob, fixed_folder,
+        MATCHING, bad_glob, fixed_folder, folder_of, name_not_utf8, not_a_file,
         store::{Listed, Store, Writing},
         wildcard,
     },
@@ -43,13 +43,11 @@ impl Store for Sftp {
         let (mut folder, mut found) = (fixed_folder(path), Found::new());
         match exact {
             Some(attributes) if attributes.file_type().is_dir() => {
-                let remedy =
-                    format!("name its files with a glob, such as {server}{}/*.csv", path.trim_end_matches('/'));
-                return Err(Error::config(format!("{server}{path} is a folder")).with_remedy(remedy));
+                return Err(not_a_file(&format!("{server}{path}")));
             }
             // Some servers take wildcards themselves, and answer for the first match.
             Some(attributes) if !path.contains(['*', '?']) => {
-                folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
+                folder = folder_of(path);
                 found.insert(path.clone(), attributes);
             }
             _ if wildcard(path).is_none() => {}
@@ -124,8 +122,7 @@ impl Sftp {
                 continue;
             }
             if entry.filename.contains(char::REPLACEMENT_CHARACTER) {
-                return Err(Error::refused(format!("the name of {}{path} is not UTF-8", self.session.server))
-                    .with_remedy("rename it on the server, or narrow the path"));
+                return Err(name_not_utf8(&format!("{}{path}", self.session.server)));
             }
             if deeper.is_empty() {
                 found.insert(path, attributes);
