@@ -83,6 +83,14 @@ fn dated_files_go_to_their_own_batches() {
 }
 
 #[test]
+fn a_folder_whose_name_starts_with_http_is_listed() {
+    let project = &Project::new();
+    project.pipeline(json!({"source": {"type": "file", "path": "http_logs/{batch_id}.csv", "settle": "0s"}}));
+    project.write(&format!("http_logs/{}.csv", days_ago(400)), "id\n1\n");
+    assert_eq!(runs(project), 1);
+}
+
+#[test]
 fn a_condition_fires_each_time_that_it_turns_true() {
     let sql = json!({"sql": "SELECT COUNT(*) FROM OPS.READY WHERE DAY = '{batch_id}'"});
     let command = json!({"command": ["test", "-e", "ready {batch_id}; true"]});

@@ -27,7 +27,8 @@ impl FileSource {
     pub fn list_by_batch(&self, request: &Request<'_>) -> Result<Option<ByBatch>> {
         let template = self.path.get()?;
         let has = |name: &str| template.as_str().contains(&format!("{{{name}}}"));
-        if template.as_str().starts_with("http") || !has("batch_id") && !["year", "month", "day"].into_iter().all(has) {
+        let is_on_web = ["https://", "http://"].iter().any(|scheme| template.as_str().starts_with(scheme));
+        if is_on_web || !has("batch_id") && !["year", "month", "day"].into_iter().all(has) {
             return Ok(None);
         }
         let any = |path: String, (name, glob, _): &(&str, &str, &str)| path.replace(&format!("{{{name}}}"), glob);
