@@ -169,8 +169,9 @@ impl<'a> Pager<'a> {
 
 /// The target of `rel="next"` in the reply's Link headers.
 fn next_link(reply: &Reply) -> Option<String> {
-    let headers = reply.headers.get_all("Link").into_iter().filter_map(|header| header.to_str().ok());
-    headers.flat_map(|header| header.split('<').skip(1)).find_map(|link| {
+    // A server may leave a URL or a title unescaped, and passing over that header would end paging early.
+    let headers = reply.headers.get_all("Link").into_iter().map(|header| String::from_utf8_lossy(header.as_bytes()));
+    headers.collect::<Vec<_>>().join(",").split('<').skip(1).find_map(|link| {
         let (target, parameters) = link.split_once('>')?;
         let mut relations = parameters
             .split(';')

@@ -118,6 +118,17 @@ fn each_paginator_and_auth_gets_every_record() {
 }
 
 #[test]
+fn a_link_header_that_is_not_ascii_is_followed() {
+    let server = Server::start(|request| match request.param("after") {
+        Some("Zoë") => Response::json(200, json!([{"id": 2}])),
+        _ => Response::json(200, json!([{"id": 1}])).header("Link", "</link?after=Zoë>; rel=\"next\""),
+    });
+    let project = Project::new();
+    run_each(&project, &server, "run", &[("link", json!({"paginate": {"type": "link_header"}}))]).succeeds();
+    assert_eq!(project.rows("SELECT ID FROM BRONZE.T_LINK ORDER BY ID"), ["1", "2"]);
+}
+
+#[test]
 fn a_reply_that_may_hide_records_is_refused() {
     let elsewhere = Server::start(|_| Response::json(200, json!({"data": [{"id": 1}]})));
     let other_host = elsewhere.url.clone();
