@@ -6,17 +6,16 @@ use clap::{Args, builder::BoolishValueParser};
 use serde_json::json;
 
 use super::{
-    Failure,
-    args::{Global, RangeArgs, ScopeArgs},
-    print,
-    report::{self, number},
+    Context, Failure,
+    args::{RangeArgs, ScopeArgs},
+    shell::shell_line,
+    summary::{for_people, number},
     table,
 };
 use crate::{
     config::Period,
-    domain::{BatchId, RunId, sql, wording::count},
-    pipeline::{Job, Request, Status, Summary, backfill, prune, replay, verify},
-    project::Project,
+    domain::{BatchId, sql, wording::count},
+    pipeline::{Request, Status, Summary, backfill, prune, replay, verify},
 };
 
 #[derive(Args)]
@@ -76,102 +75,85 @@ pub struct PruneArgs {
     abandoned_after: Period,
 }
 
-/// What each of these commands is given.
-pub struct Context<'a> {
-    pub project: &'a Project,
-    pub global: &'a Global,
-    pub run: &'a RunId,
-    pub summary: &'a mut Summary,
+pub fn backfill(context: &Context<'_>, args: BackfillArgs, summary: &mut Summary) -> Result<(), Failure> {
+    let request = Request { sample: args.sample, force: args.force, ..args.scope.into() };
+    let (range, parallel) = (args.range.into(), args.parallel.get().into());
+    let options = backfill::Options { range, missing_only: args.missing_only, parallel };
+    backfill::backfill(&context.job_with_models(&request)?, &options, summary)?;
+
+    let (mut text, mut lists) = (for_people(summary, context.global), json!({}));
+    for (status, key, label) in [(Status::Failed, "failed", "Failed"), (Status::NoData, "no_data", "No data yet")] {
+        let batches = || summary.pipelines.iter().filter(move |each| each.status == status);
+        lists[key] = batches()
+            .map(|each| json!({"client": each.client, "pipeline": each.pipeline, "batch_id": each.batch_id}))
+            .collect();
+        if batches().next().is_some() {
+            let names = sql::list(batches().map(|each| format!("{} {} {}", each.client, each.pipeline, each.batch_id)));
+            text += &format!("\n{label}: {names}\nTo try only what is not in bronze, add --missing-only.\n");
+        }
+    }
+    summary.attach("backfill", &lists)?;
+    context.show(&text)
 }
 
-impl Context<'_> {
-    pub fn backfill(self, args: BackfillArgs) -> Result<(), Failure> {
-        let request = Request { sample: args.sample, force: args.force, ..args.scope.into() };
-        let (range, parallel) = (args.range.into(), args.parallel.get().into());
-        let options = backfill::Options { range, missing_only: args.missing_only, parallel };
-        backfill::backfill(&Job::new(self.project, &request, self.run, true)?, &options, self.summary)?;
+pub fn replay(context: &Context<'_>, args: ReplayArgs, summary: &mut Summary) -> Result<(), Failure> {
+    let BatchesArgs { scope, range, batch_id } = args.batches;
+    let request = Request { batch: batch_id, force: args.force, ..scope.into() };
+    let job = context.job_with_models(&request)?;
+    if !args.dry_run {
+        replay::replay(&job, &range.into(), summary)?;
+        return context.show(&for_people(summary, context.global));
+    }
+    let changes = replay::preview(&job, &range.into())?;
+    summary.attach("replay", &changes)?;
+    let row = |each: &replay::Change| {
+        let names = [each.client.to_string(), each.pipeline.to_string(), each.batch_id.to_string()];
+        let counts = [each.rows_now, each.rows_in_ingest].map(|rows| number(Some(rows)));
+        names.into_iter().chain(counts).chain([each.change.to_owned()]).collect()
+    };
+    let header = ["client", "pipeline", "batch", "rows now", "in ingest", "change"];
+    context.show(
+        &(table::render(&header, &Vec::from_iter(changes.iter().map(row))) + "\nA dry run: nothing has changed.\n"),
+    )
+}
 
-        let (mut text, mut lists) = (report::for_people(self.summary, self.global), json!({}));
-        for (status, key, label) in [(Status::Failed, "failed", "Failed"), (Status::NoData, "no_data", "No data yet")] {
-            let batches = || self.summary.pipelines.iter().filter(move |each| each.status == status);
-            lists[key] = batches()
-                .map(|each| json!({"client": each.client, "pipeline": each.pipeline, "batch_id": each.batch_id}))
-                .collect();
-            if batches().next().is_some() {
-                let names =
-                    sql::list(batches().map(|each| format!("{} {} {}", each.client, each.pipeline, each.batch_id)));
-                text += &format!("\n{label}: {names}\nTo try only what is not in bronze, add --missing-only.\n");
+pub fn verify(context: &Context<'_>, args: BatchesArgs, summary: &mut Summary) -> Result<(), Failure> {
+    let request = Request { batch: args.batch_id, ..args.scope.into() };
+    let shell_line = |words: &[&str]| shell_line(words, context.global);
+    let proofs = verify::verify(&context.job(&request)?, &args.range.into(), &shell_line, summary)?;
+    summary.attach("verify", &proofs)?;
+    let row = |proof: &verify::Proof| {
+        let result = match (proof.differences.len(), proof.batches) {
+            (0, 0) => "nothing loaded".to_owned(),
+            (0, _) => "agree".to_owned(),
+            (found, _) => count(found as u64, "difference").to_uppercase(),
+        };
+        let counts = [proof.batches, proof.files, proof.rows].map(|counted| number(Some(counted)));
+        [proof.client.to_string(), proof.pipeline.to_string()].into_iter().chain(counts).chain([result]).collect()
+    };
+    let header = ["client", "pipeline", "batches", "files proven", "rows proven", "result"];
+    context.show(&table::render(&header, &Vec::from_iter(proofs.iter().map(row))))
+}
+
+pub fn prune(context: &Context<'_>, args: PruneArgs, summary: &mut Summary) -> Result<(), Failure> {
+    let options = prune::Options { removes: args.yes, abandoned_after: args.abandoned_after.0 };
+    let removals = prune::prune(&context.job_with_models(&args.scope.into())?, &options, summary)?;
+    summary.attach("prune", &json!({"removed": args.yes, "items": removals}))?;
+    let row = |each: &prune::Removal| {
+        let action = match (&each.kept, if args.yes { "removed" } else { "to remove" }) {
+            (Some(reason), _) => format!("kept: {reason}"),
+            (None, verb) => {
+                each.attempt.as_ref().map_or(verb.to_owned(), |id| format!("{verb}: abandoned attempt {id}"))
             }
-        }
-        self.summary.attach("backfill", &lists)?;
-        self.show(&text)
-    }
-
-    pub fn replay(self, args: ReplayArgs) -> Result<(), Failure> {
-        let BatchesArgs { scope, range, batch_id } = args.batches;
-        let request = Request { batch: batch_id, force: args.force, ..scope.into() };
-        let job = Job::new(self.project, &request, self.run, true)?;
-        if !args.dry_run {
-            replay::replay(&job, &range.into(), self.summary)?;
-            return self.show(&report::for_people(self.summary, self.global));
-        }
-        let changes = replay::preview(&job, &range.into())?;
-        self.summary.attach("replay", &changes)?;
-        let row = |each: &replay::Change| {
-            let names = [each.client.to_string(), each.pipeline.to_string(), each.batch_id.to_string()];
-            let counts = [each.rows_now, each.rows_in_ingest].map(|rows| number(Some(rows)));
-            names.into_iter().chain(counts).chain([each.change.to_owned()]).collect()
         };
-        let header = ["client", "pipeline", "batch", "rows now", "in ingest", "change"];
-        self.show(
-            &(table::render(&header, &Vec::from_iter(changes.iter().map(row))) + "\nA dry run: nothing has changed.\n"),
-        )
-    }
-
-    pub fn verify(self, args: BatchesArgs) -> Result<(), Failure> {
-        let request = Request { batch: args.batch_id, ..args.scope.into() };
-        let proofs =
-            verify::verify(&Job::new(self.project, &request, self.run, false)?, &args.range.into(), self.summary)?;
-        self.summary.attach("verify", &proofs)?;
-        let row = |proof: &verify::Proof| {
-            let result = match (proof.differences.len(), proof.batches) {
-                (0, 0) => "nothing loaded".to_owned(),
-                (0, _) => "agree".to_owned(),
-                (found, _) => count(found as u64, "difference").to_uppercase(),
-            };
-            let counts = [proof.batches, proof.files, proof.rows].map(|counted| number(Some(counted)));
-            [proof.client.to_string(), proof.pipeline.to_string()].into_iter().chain(counts).chain([result]).collect()
-        };
-        let header = ["client", "pipeline", "batches", "files proven", "rows proven", "result"];
-        self.show(&table::render(&header, &Vec::from_iter(proofs.iter().map(row))))
-    }
-
-    pub fn prune(self, args: PruneArgs) -> Result<(), Failure> {
-        let options = prune::Options { removes: args.yes, abandoned_after: args.abandoned_after.0 };
-        let removals =
-            prune::prune(&Job::new(self.project, &args.scope.into(), self.run, true)?, &options, self.summary)?;
-        self.summary.attach("prune", &json!({"removed": args.yes, "items": removals}))?;
-        let row = |each: &prune::Removal| {
-            let action = match (&each.kept, if args.yes { "removed" } else { "to remove" }) {
-                (Some(reason), _) => format!("kept: {reason}"),
-                (None, verb) => {
-                    each.attempt.as_ref().map_or(verb.to_owned(), |id| format!("{verb}: abandoned attempt {id}"))
-                }
-            };
-            let names =
-                [each.client.to_string(), each.pipeline.to_string(), each.layer.to_owned(), each.batch_id.clone()];
-            names.into_iter().chain([each.rows, each.objects, each.bytes].map(number)).chain([action]).collect()
-        };
-        let header = ["client", "pipeline", "layer", "batch", "rows", "objects", "bytes", "action"];
-        let listing = table::render(&header, &Vec::from_iter(removals.iter().map(row)));
-        self.show(&match (removals.is_empty(), args.yes) {
-            (true, _) => "Nothing is past its retention, and no attempt is abandoned.\n".to_owned(),
-            (false, true) => listing,
-            (false, false) => listing + "\nNothing has changed. To remove these, add --yes.\n",
-        })
-    }
-
-    fn show(&self, text: &str) -> Result<(), Failure> {
-        if self.global.json { Ok(()) } else { Ok(print(text)?) }
-    }
+        let names = [each.client.to_string(), each.pipeline.to_string(), each.layer.to_owned(), each.batch_id.clone()];
+        names.into_iter().chain([each.rows, each.objects, each.bytes].map(number)).chain([action]).collect()
+    };
+    let header = ["client", "pipeline", "layer", "batch", "rows", "objects", "bytes", "action"];
+    let listing = table::render(&header, &Vec::from_iter(removals.iter().map(row)));
+    context.show(&match (removals.is_empty(), args.yes) {
+        (true, _) => "Nothing is past its retention, and no attempt is abandoned.\n".to_owned(),
+        (false, true) => listing,
+        (false, false) => listing + "\nNothing has changed. To remove these, add --yes.\n",
+    })
 }

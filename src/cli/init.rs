@@ -1,8 +1,8 @@
 //! `medalist init`: writes the starter project.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
-use super::{print, report::shell_word};
+use super::{print, shell::shell_word, write_file};
 use crate::domain::{Error, Result};
 
 macro_rules! starter {
@@ -26,9 +26,7 @@ pub fn write(folder: &Path) -> Result<()> {
     }
     let ignore = (!folder.join(GITIGNORE.0).exists()).then_some(&GITIGNORE);
     for (path, content) in FILES.iter().chain(ignore) {
-        let file = folder.join(path);
-        (fs::create_dir_all(file.parent().unwrap_or(folder)).and_then(|()| fs::write(&file, content)))
-            .map_err(|cause| Error::io(format_args!("write {}", file.display()), cause))?;
+        write_file(&folder.join(path), content)?;
     }
     let folder = shell_word(&folder.to_string_lossy());
     print(&format!(

@@ -2,6 +2,7 @@
 
 mod airflow;
 mod args;
+mod context;
 mod doctor;
 mod dotenv;
 mod editing;
@@ -12,12 +13,13 @@ mod logging;
 mod migrate;
 mod plan;
 mod query;
-mod report;
 mod report_page;
+mod shell;
 mod signals;
 mod sources;
 mod state;
 mod status;
+mod summary;
 mod table;
 mod watch;
 
@@ -30,6 +32,7 @@ use std::{
 
 use args::{BatchArgs, Cli, Command, Global, ModelArgs, ScopeArgs};
 use clap::{CommandFactory, FromArgMatches};
+use context::Context;
 use logging::LogFormat;
 
 use crate::{
@@ -56,7 +59,7 @@ pub fn main() -> ExitCode {
     pipeline::lineage::finish();
     summary.errors.iter().for_each(logging::error);
     if global.json {
-        let _ = print(&report::json(Some((&name, &global.env, &run)), &summary));
+        let _ = print(&summary::json(Some((&name, &global.env, &run)), &summary));
     }
     summary.exit_code().into()
 }
@@ -78,7 +81,7 @@ fn refuse_usage(usage: &clap::Error) -> ExitCode {
     }
     let by_variable = std::env::var("MEDALIST_JSON").is_ok_and(|on| ["1", "true", "yes", "on"].contains(&&*on));
     if by_variable || std::env::args_os().any(|argument| argument == "--json") {
-        let _ = print(&report::json(None, &summary));
+        let _ = print(&summary::json(None, &summary));
     }
     summary.exit_code().into()
 }
@@ -102,50 +105,48 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
     dotenv::apply(&global.project)?;
     signals::stop_on_request();
     let project = || Project::load(&global.project, &global.env);
-    let (steps, request): (&[Step], _) = match command {
-        Command::Init { dir } => return Ok(init::write(dir.as_ref().unwrap_or(&global.project))?),
-        Command::Completions { shell } => return Ok(editing::completions(shell)?),
-        Command::Schema { file } => return Ok(editing::schema(file)?),
-        Command::Inspect(args) => return inspect::run(&args, global, run, summary),
-        Command::Query(args) => return query::run(&project()?, &args, run),
-        Command::Sources { client, output } => return sources::run(&project()?, client.as_ref(), output.as_deref()),
-        Command::State(args) => return state::run(&project()?, args, run, global.json, summary),
-        Command::Airflow(args) => return airflow::run(&project()?, args, run, summary),
-        Command::Status(args) => return status::run(&project()?, args, global, run, summary),
-        Command::Report(args) => return report_page::run(&project()?, args, global, run, summary),
-        Command::Watch(args) => return watch::run(&project()?, args, global, run, summary),
-        Command::Backfill(args) => {
-            return history::Context { project: &project()?, global, run, summary }.backfill(args);
-        }
-        Command::Replay(args) => return history::Context { project: &project()?, global, run, summary }.replay(args),
-        Command::Verify(args) => return history::Context { project: &project()?, global, run, summary }.verify(args),
-        Command::Prune(args) => return history::Context { project: &project()?, global, run, summary }.prune(args),
-        Command::Validate(scope) => return validate(&project()?, &scope.into(), run),
+    let context = || project().map(|project| Context { project, global, run });
+    match command {
+        Command::Init { dir } => Ok(init::write(dir.as_ref().unwrap_or(&global.project))?),
+        Command::Completions { shell } => Ok(editing::completions(shell)?),
+        Command::Schema { file } => Ok(editing::schema(file)?),
+        Command::Inspect(args) => inspect::run(&args, global, run, summary),
+        Command::Query(args) => query::run(&project()?, &args, run),
+        Command::Sources { client, output } => sources::run(&project()?, client.as_ref(), output.as_deref()),
+        Command::State(args) => state::run(&context()?, args, summary),
+        Command::Airflow(args) => airflow::run(&context()?, args, summary),
+        Command::Status(args) => status::run(&context()?, args, summary),
+        Command::Report(args) => report_page::run(&context()?, args, summary),
+        Command::Watch(args) => watch::run(&context()?, args, summary),
+        Command::Backfill(args) => history::backfill(&context()?, args, summary),
+        Command::Replay(args) => history::replay(&context()?, args, summary),
+        Command::Verify(args) => history::verify(&context()?, args, summary),
+        Command::Prune(args) => history::prune(&context()?, args, summary),
+        Command::Validate(scope) => validate(&project()?, &scope.into(), run),
         Command::Doctor { client } => {
             let request = Request { clients: client, ..Request::default() };
-            return doctor::run(&Job::new(&project()?, &request, run, false)?, global.json, summary);
+            doctor::run(&context()?.job(&request)?, global.json, summary)
         }
         Command::Plan { batch, models, bootstrap } => {
-            let (project, request) = (project()?, with_models(batch.into(), models));
-            return Ok(plan::run(&Job::new(&project, &request, run, true)?, bootstrap, global, summary)?);
+            Ok(plan::run(&context()?.job_with_models(&with_models(batch, models))?, bootstrap, global, summary)?)
         }
         Command::Migrate { batch, args } => {
-            let (project, request) = (project()?, batch.into());
-            return Ok(migrate::run(&Job::new(&project, &request, run, false)?, args, global.json, summary)?);
+            Ok(migrate::run(&context()?.job(&batch.into())?, args, global.json, summary)?)
         }
-        Command::Run { batch, models } => (&Step::ALL, with_models(batch.into(), models)),
-        Command::Test { batch, models } => (&[Step::Test], with_models(batch.into(), models)),
-        Command::Extract(batch) => (&[Step::Extract], batch.into()),
-        Command::Stage(batch) => (&[Step::Stage], batch.into()),
-        Command::Load(batch) => (&[Step::Load], batch.into()),
-        Command::Transform { batch, models } => (&[Step::Transform], with_models(batch.into(), models)),
-    };
-    let project = project()?;
-    Job::new(&project, &request, run, steps.iter().any(Step::needs_models))?.run(steps, summary)?;
-    if !global.json {
-        print(&report::for_people(summary, global))?;
+        Command::Run { batch, models } => take(&context()?, &Step::ALL, &with_models(batch, models), summary),
+        Command::Extract(batch) => take(&context()?, &[Step::Extract], &batch.into(), summary),
+        Command::Stage(batch) => take(&context()?, &[Step::Stage], &batch.into(), summary),
+        Command::Load(batch) => take(&context()?, &[Step::Load], &batch.into(), summary),
+        Command::Transform { batch, models } => {
+            take(&context()?, &[Step::Transform], &with_models(batch, models), summary)
+        }
+        Command::Test { batch, models } => take(&context()?, &[Step::Test], &with_models(batch, models), summary),
     }
-    Ok(())
+}
+
+fn take(context: &Context<'_>, steps: &[Step], request: &Request, summary: &mut Summary) -> Result<(), Failure> {
+    Job::new(&context.project, request, context.run, steps.iter().any(Step::needs_models))?.run(steps, summary)?;
+    context.show(&summary::for_people(summary, context.global))
 }
 
 fn validate(project: &Project, request: &Request, run: &RunId) -> Result<(), Failure> {
@@ -172,8 +173,8 @@ impl From<BatchArgs> for Request {
     }
 }
 
-fn with_models(request: Request, models: ModelArgs) -> Request {
-    Request { select: models.select, full_refresh: models.full_refresh, ..request }
+fn with_models(batch: BatchArgs, models: ModelArgs) -> Request {
+    Request { select: models.select, full_refresh: models.full_refresh, ..batch.into() }
 }
 
 fn write_file(file: &Path, text: &str) -> Result<(), Error> {

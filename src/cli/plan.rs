@@ -1,6 +1,6 @@
 //! `medalist plan`, printed as a SQL script whose comments hold everything else.
 
-use super::{args::Global, print, report::shell_word, table::printable};
+use super::{args::Global, print, shell::shell_word, table::printable};
 use crate::{
     domain::Result,
     pipeline::{

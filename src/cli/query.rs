@@ -50,9 +50,9 @@ fn execute(project: &Project, client: Option<&Client>, sql: &str, run: &RunId) -
         None => crate::warehouse::Login::new(Ident::exact(NO_DATABASE), None, run),
     };
     let warehouse = project.environment.warehouse(&project.root);
-    // Only connecting is tried again: the statement may be one that must not run twice.
     let only_reads =
         ["SELECT", "WITH", "SHOW", "DESC"].iter().any(|verb| sql.trim_start().to_uppercase().starts_with(verb));
+    // Only connecting is tried again: the statement may be one that must not run twice.
     retry::repeat(|| warehouse.connect(&login))?.execute(sql).map_err(|error| match error.kind() {
         ErrorKind::Transient if !only_reads => Error::other(error.message())
             .with_remedy("the statement may have taken effect: check before you send it again"),

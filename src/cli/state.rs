@@ -2,14 +2,13 @@
 
 use clap::Args;
 
-use super::{Failure, args::ScopeArgs, print, table};
+use super::{Context, Failure, args::ScopeArgs, table};
 use crate::{
-    domain::{Mark, RunId, wording::count},
+    domain::{Mark, wording::count},
     pipeline::{
-        Job, Request, Summary,
+        Request, Summary,
         state::{self, State},
     },
-    project::Project,
 };
 
 /// More would hide the table. The JSON summary has them all.
@@ -27,23 +26,21 @@ pub struct StateArgs {
     to: Option<Mark>,
 }
 
-pub fn run(project: &Project, args: StateArgs, run: &RunId, json: bool, summary: &mut Summary) -> Result<(), Failure> {
+pub fn run(context: &Context<'_>, args: StateArgs, summary: &mut Summary) -> Result<(), Failure> {
     let request: Request = args.scope.into();
-    let job = Job::new(project, &request, run, false)?;
+    let job = context.job(&request)?;
     if args.reset {
         state::reset(&job, args.to)?;
     }
     let states = state::show(&job)?;
     summary.attach("state", &states)?;
-    match (json, &states[..]) {
-        (true, _) => {}
-        (false, []) => print("No chosen pipeline has a `watermark` or `new_files_only`.\n")?,
-        (false, _) => print(&describe(&states))?,
-    }
-    Ok(())
+    context.show(&describe(&states))
 }
 
 fn describe(states: &[State]) -> String {
+    if states.is_empty() {
+        return "No chosen pipeline has a `watermark` or `new_files_only`.\n".to_owned();
+    }
     let row = |state: &State| {
         let position = match (&state.column, state.watermark) {
             (Some(column), Some(mark)) => format!("{column} = {mark}"),

@@ -4,22 +4,21 @@ use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 
 use super::{
-    Failure,
-    args::{Global, RangeArgs, ScopeArgs},
-    print,
-    report::{number, shell_line},
+    Context, Failure,
+    args::{RangeArgs, ScopeArgs},
+    shell::shell_line,
+    summary::number,
     table,
 };
 use crate::{
     domain::{
-        Error, RunId,
+        Error,
         wording::{age, count, thousands},
     },
     pipeline::{
-        Job, Range, Request, Summary,
+        Range, Request, Summary,
         status::{ClientStatus, Level, Overview, PipelineStatus, Problem, Survey},
     },
-    project::Project,
 };
 
 #[derive(Args)]
@@ -38,34 +37,25 @@ enum StatusFormat {
     Json,
 }
 
-pub fn run(
-    project: &Project,
-    args: StatusArgs,
-    global: &Global,
-    run: &RunId,
-    summary: &mut Summary,
-) -> Result<(), Failure> {
-    let overview = survey(project, args.scope, &args.range.into(), global, run, summary)?;
-    let as_json = || serde_json::to_string_pretty(&overview).map_err(|cause| Error::other(cause.to_string()));
-    match (global.json, args.format) {
-        (true, _) => {}
-        (false, StatusFormat::Json) => print(&(as_json()? + "\n"))?,
-        (false, StatusFormat::Table) => print(&describe(&overview))?,
-    }
-    Ok(())
+pub fn run(context: &Context<'_>, args: StatusArgs, summary: &mut Summary) -> Result<(), Failure> {
+    let overview = survey(context, args.scope, &args.range.into(), summary)?;
+    context.show(&match args.format {
+        StatusFormat::Json => {
+            serde_json::to_string_pretty(&overview).map_err(|cause| Error::other(cause.to_string()))? + "\n"
+        }
+        StatusFormat::Table => describe(&overview),
+    })
 }
 
 pub fn survey(
-    project: &Project,
+    context: &Context<'_>,
     scope: ScopeArgs,
     range: &Range,
-    global: &Global,
-    run: &RunId,
     summary: &mut Summary,
 ) -> Result<Overview, Failure> {
     let request: Request = scope.into();
-    let job = Job::new(project, &request, run, false)?;
-    let shell_line = |words: &[&str]| shell_line(words, global);
+    let job = context.job(&request)?;
+    let shell_line = |words: &[&str]| shell_line(words, context.global);
     let overview = Survey { job: &job, range, now: Timestamp::now(), shell_line: &shell_line }.take(summary)?;
     summary.attach("checked_at", &overview.checked_at)?;
     summary.attach("problems", &overview.problems)?;

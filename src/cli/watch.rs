@@ -2,16 +2,11 @@
 
 use clap::{Args, builder::BoolishValueParser};
 
-use super::{
-    Failure,
-    args::{Global, ScopeArgs},
-    print, report,
-};
+use super::{Context, Failure, args::ScopeArgs, summary::for_people};
 use crate::{
     config::Period,
-    domain::{BatchId, RunId},
-    pipeline::{Job, Request, Summary, watch},
-    project::Project,
+    domain::BatchId,
+    pipeline::{Request, Summary, watch},
 };
 
 #[derive(Args)]
@@ -33,20 +28,14 @@ fn interval(text: &str) -> Result<Period, &'static str> {
     text.parse().and_then(|period: Period| if period.0.is_zero() { Err("wait at least 1s") } else { Ok(period) })
 }
 
-pub fn run(
-    project: &Project,
-    args: WatchArgs,
-    global: &Global,
-    run: &RunId,
-    summary: &mut Summary,
-) -> Result<(), Failure> {
+pub fn run(context: &Context<'_>, args: WatchArgs, summary: &mut Summary) -> Result<(), Failure> {
     let request = Request { batch: args.batch_id, ..args.scope.into() };
-    let options =
-        watch::Options { interval: (!args.once).then(|| args.interval.0.unsigned_abs()), run: global.run_id.clone() };
-    watch::watch(&Job::new(project, &request, run, true)?, &options, summary)?;
-    if args.once && !global.json {
-        let is_idle = summary.pipelines.is_empty() && summary.errors.is_empty();
-        print(&if is_idle { "Nothing new.\n".to_owned() } else { report::for_people(summary, global) })?;
+    let interval = (!args.once).then(|| args.interval.0.unsigned_abs());
+    let options = watch::Options { interval, run: context.global.run_id.clone() };
+    watch::watch(&context.job_with_models(&request)?, &options, summary)?;
+    match (args.once, summary.pipelines.is_empty() && summary.errors.is_empty()) {
+        (false, _) => Ok(()),
+        (true, true) => context.show("Nothing new.\n"),
+        (true, false) => context.show(&for_people(summary, context.global)),
     }
-    Ok(())
 }

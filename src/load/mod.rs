@@ -1,6 +1,8 @@
 //! The third step: a staged batch goes into bronze in one transaction, or not at all.
 
+mod counts;
 mod drift;
+mod found;
 mod guards;
 mod position;
 mod receipt;
@@ -45,15 +47,18 @@ pub struct Loaded {
 }
 
 pub fn load(warehouse: &dyn Warehouse, login: &Login, request: &Request<'_>) -> Result<Loaded> {
-    let manifest = request.replay.map_or_else(|| newest_stage(request), |replay| Ok(replay.manifest.clone()))?;
-    let attempt = request.folder.staged(request.batch).attempt(&manifest.attempt);
-    let loader = transaction::Loader::new(request, StagedBatch { attempt, manifest: &manifest });
-    // A passing fault leaves the transaction in doubt, so each try has a session of its own.
-    let loaded = retry::repeat(|| loader.run(&mut *warehouse.connect(login)?))?;
-    if request.replay.is_some() {
-        return Ok(loaded);
+    let commit = |manifest: &StageManifest| {
+        let attempt = request.folder.staged(request.batch).attempt(&manifest.attempt);
+        let loader = transaction::Loader::new(request, StagedBatch { attempt, manifest });
+        // A passing fault leaves the transaction in doubt, so each try has a session of its own.
+        retry::repeat(|| loader.run(&mut *warehouse.connect(login)?))
+    };
+    if let Some(replay) = request.replay {
+        return commit(replay.manifest);
     }
-    request.folder.write_receipt(&receipt::of(&loaded.entry, manifest.run_id.clone(), manifest.staged_at)?).map_err(
+    let manifest = newest_stage(request)?;
+    let loaded = commit(&manifest)?;
+    request.folder.write_receipt(&receipt::of(&loaded.entry, manifest.run_id, manifest.staged_at)?).map_err(
         |error| error.within("the load committed, but its receipt was not written").with_remedy("run the load again"),
     )?;
     Ok(loaded)

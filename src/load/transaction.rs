@@ -4,12 +4,7 @@ use std::cell::{Cell, OnceCell};
 
 use jiff::Timestamp;
 
-use super::{
-    Drift, Loaded, Request, Strategy, drift,
-    guards::{Found, check_counts},
-    position,
-    settings::OnDrift,
-};
+use super::{Drift, Loaded, Request, Strategy, counts, drift, found::Found, guards, position, settings::OnDrift};
 use crate::{
     domain::{Error, Ident, Result, naming::BATCH_ID},
     warehouse::{
@@ -78,7 +73,7 @@ impl<'a> Loader<'a> {
         if let Some(alter) = drift.ddl(&table.to_string()) {
             // Columns cannot be rolled back, so a batch that is going to be refused adds none.
             if !drift.added.contains(&Ident::exact(BATCH_ID)) {
-                Found::read(session, self.request)?.admit(session, self.request, manifest)?;
+                guards::admit(&Found::read(session, self.request)?, session, self.request, manifest)?;
             }
             session.execute(&alter)?;
         }
@@ -99,14 +94,13 @@ impl<'a> Loader<'a> {
         }
         let deletes = match strategy {
             Strategy::Append => request.replay.is_some_and(|replay| replay.is_first),
-            _ => strategy == Strategy::BatchReplace,
+            Strategy::BatchReplace => true,
+            Strategy::TruncateInsert => false,
         };
-        let found = if deletes { Found::deleting(session, request) } else { Found::read(session, request) }?;
+        let found = if deletes { Found::delete_batch(session, request) } else { Found::read(session, request) }?;
         let previous = found.latest_load(request.batch.as_str());
-        found.admit(session, request, manifest)?;
-        if request.replay.is_none() {
-            found.warn_of_going_back(request, manifest);
-        }
+        guards::admit(&found, session, request, manifest)?;
+        guards::warn_of_going_back(&found, request, manifest);
         let position = manifest.position.as_ref().map(|offered| position::advance(session, request, offered));
         let position = position.transpose()?;
 
@@ -151,7 +145,7 @@ impl<'a> Loader<'a> {
         let manifest = self.batch.manifest;
         let copied =
             if manifest.parts.is_empty() { Vec::new() } else { session.copy(self.request.table, &self.batch)? };
-        check_counts(manifest, &copied)?;
+        counts::check(manifest, &copied)?;
         Ok(copied.iter().map(|file| file.rows_loaded).sum())
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Job, Lakes, PipelineSummary, Range, Status, Step, Summary, batch::Run, dbt, migrations};
+use super::{Job, Lakes, PipelineSummary, Range, Status, Step, Summary, batch::Run, dbt, migrations, place};
 use crate::{
     domain::{BatchId, Error, ErrorKind, Result},
     lake::{PipelineFolder, notes::Backfilling},
@@ -31,7 +31,7 @@ pub fn backfill(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Resu
     let held = migrations::before_run(job, summary);
     for (client, pipeline, batches) in ranges.into_iter().filter(|(client, ..)| !held.contains(&&client.name)) {
         if let Err(error) = fill(job, &lakes, (client, pipeline), &batches, options, summary) {
-            summary.fail(error.within(format_args!("client {}, pipeline {}", client.name, pipeline.name)));
+            summary.fail(error.within(place(client, pipeline)));
         }
     }
     // Models take the batches that did load.
@@ -129,7 +129,9 @@ fn begin(
     let pruned = folder.pruned()?.bronze;
     let is_done = |holding: &holdings::Holding<'_>| {
         let (load, held) = (holding.latest, sizes.get(&holding.latest.batch_id).copied().unwrap_or(0));
-        let is_gone_on_purpose = holding.is_truncated || pruned.covers(load.age()) && !holding.deliveries.is_empty();
+        // With no delivery it is a batch that a replay could not bring back, and its source still may.
+        let is_gone_on_purpose =
+            holding.may_be_gone(pruned) && (holding.is_truncated || !holding.deliveries.is_empty());
         // Under `append` a run would add to the rows that are left, so only `replay` can mend such a batch.
         let is_whole =
             held == holding.rows() || if held == 0 { is_gone_on_purpose } else { !pipeline.load.strategy.replaces() };

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Job, PipelineSummary, Status, Step, Summary, dbt, lineage::BatchStep, models, state};
+use super::{Job, PipelineSummary, Status, Step, Summary, dbt, lineage::BatchStep, models, place, state};
 use crate::{
     activity::{Work, during},
     domain::{
@@ -84,7 +84,7 @@ impl<'a> Run<'a> {
     /// Loads one of many batches, reports it, and gives whether it got through.
     pub fn load_in_series(mut self, summary: &mut Summary) -> bool {
         if self.report.status == Status::Ok && self.pipeline.load.strategy == Strategy::TruncateInsert {
-            dbt::hand_overs(self.job).for_each(|hand_over| hand_over.catch_up(Some(&self.batch)));
+            dbt::catch_up(self.job, Some(&self.batch));
         }
         self.take(Step::Load, &Step::ALL, summary);
         let has_loaded = self.report.status == Status::Ok;
@@ -94,8 +94,7 @@ impl<'a> Run<'a> {
 
     pub fn fail(&mut self, error: Error, summary: &mut Summary) {
         (self.report.status, self.report.error) = (Status::of(&error), Some(error.message()));
-        let (client, pipeline) = (&self.client.name, &self.pipeline.name);
-        summary.fail(error.within(format_args!("client {client}, pipeline {pipeline}, batch {}", self.batch)));
+        summary.fail(error.within(format_args!("{}, batch {}", place(self.client, self.pipeline), self.batch)));
     }
 
     /// Takes one of `steps`, unless an earlier one failed.

@@ -14,24 +14,26 @@ pub mod plan;
 pub mod prune;
 mod range;
 pub mod replay;
+mod selection;
 pub mod state;
 pub mod status;
 mod summary;
 pub mod verify;
 pub mod watch;
 
-use std::{collections::BTreeSet, sync::OnceLock};
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 pub use range::Range;
+use summary::place;
 pub use summary::{ModelSummary, PipelineSummary, Status, Summary, TestSummary};
 
 use crate::{
-    domain::{BatchId, Error, Result, RunId, Slug, TableName, wording},
+    domain::{BatchId, Error, Result, RunId, Schema, Slug, TableName, wording},
     extract::{self, Source},
     lake::{Lake, PipelineFolder},
     project::{Client, Pipeline, Project},
-    transform::{Graph, Node, Selection, Test},
+    transform::{Graph, SilverTables},
     warehouse::Warehouse,
 };
 
@@ -53,6 +55,9 @@ impl Step {
         matches!(self, Self::Transform | Self::Test)
     }
 }
+
+/// Turns medalist's arguments into a line to paste.
+pub type ShellLine<'a> = &'a dyn Fn(&[&str]) -> String;
 
 /// What the command line asks for.
 #[derive(Default)]
@@ -119,14 +124,7 @@ impl<'a> Job<'a> {
             graph: OnceLock::new(),
         };
         if models {
-            problems.extend(job.clients.iter().flat_map(|client| job.model_problems(client)));
-            problems.extend(job.clients.iter().filter_map(|client| client.dbt.as_ref()?.folder(&project.root).err()));
-            let own =
-                job.graph().warnings.iter().filter(|(owner, _)| job.clients.iter().any(|client| client.name == *owner));
-            own.map(|(_, warning)| warning)
-                .collect::<BTreeSet<_>>()
-                .iter()
-                .for_each(|warning| tracing::warn!("{warning}"));
+            problems.extend(job.check_models());
         }
         if problems.is_empty() && job.pipelines.is_empty() {
             tracing::warn!("the chosen clients have no pipelines");
@@ -139,7 +137,7 @@ impl<'a> Job<'a> {
         let selection = steps.iter().any(Step::needs_models).then(|| self.selection()).transpose()?;
         let held = if steps.contains(&Step::Migrate) { migrations::before_run(self, summary) } else { Vec::new() };
         if steps.contains(&Step::Load) && steps.contains(&Step::Transform) {
-            dbt::hand_overs(self).for_each(|hand_over| hand_over.catch_up(None));
+            dbt::catch_up(self, None);
         }
         let stale = if steps.iter().all(Step::needs_models) {
             Vec::new()
@@ -150,37 +148,6 @@ impl<'a> Job<'a> {
             dbt::run_among_models(self, steps, &selection, &stale, summary);
         }
         Ok(())
-    }
-
-    /// The chosen clients' tests on the chosen models and on the chosen pipelines' tables.
-    fn tests(&self, selection: &Selection) -> Vec<&Test> {
-        let mut judged: Vec<TableName> = selection.nodes(self.graph()).flat_map(Node::outputs).collect();
-        if self.request.select.is_empty() {
-            judged.extend(self.pipelines.iter().map(|(_, pipeline)| pipeline.table.clone()));
-        }
-        let takes_all = self.request.select.is_empty() && self.request.pipelines.is_empty();
-        let of_clients =
-            self.graph().tests.iter().filter(|test| self.clients.iter().any(|client| client.name == test.client));
-        of_clients.filter(|test| takes_all || test.subjects.iter().any(|table| judged.contains(table))).collect()
-    }
-
-    /// The models that the request chooses.
-    pub fn selection(&self) -> Result<Selection> {
-        let graph = self.graph();
-        let mut selection = self.of_chosen_clients();
-        if !self.request.pipelines.is_empty() {
-            let tables: Vec<&TableName> = self.pipelines.iter().map(|(_, pipeline)| &pipeline.table).collect();
-            selection = selection.and(&Selection::downstream_of(graph, &tables));
-        }
-        if self.request.select.is_empty() {
-            return Ok(selection);
-        }
-        // What matches nothing here may match in a dbt project.
-        let has_dbt = self.clients.iter().any(|client| client.dbt.is_some());
-        let selectors =
-            self.request.select.iter().flat_map(|selectors| selectors.split_whitespace()).map(str::to_owned);
-        let is_ours = |selector: &String| !has_dbt || selection.narrowed(graph, std::slice::from_ref(selector)).is_ok();
-        selection.narrowed(graph, &selectors.filter(is_ours).collect::<Vec<_>>())
     }
 
     pub fn graph(&self) -> &Graph {
@@ -232,15 +199,10 @@ impl<'a> Job<'a> {
             azure: &self.project.environment.azure,
         })
     }
+}
 
-    fn of_chosen_clients(&self) -> Selection {
-        Selection::matching(self.graph(), |node| self.clients.iter().any(|client| client.name == node.client))
-    }
-
-    fn model_problems(&self, client: &Client) -> Vec<Error> {
-        // Config that could not be read would show again here, as missing refs.
-        let is_echo = |problem: &Error| !client.problems.is_empty() && problem.message().contains("ref('");
-        let own = self.graph().problems.iter().filter(|(owner, problem)| *owner == client.name && !is_echo(problem));
-        own.map(|(_, problem)| problem.clone()).collect()
-    }
+/// The tables of the pipeline's declared silver.
+fn silver_of(pipeline: &Pipeline) -> Option<SilverTables> {
+    let table = pipeline.silver.as_ref()?.table.clone();
+    Some(SilverTables::of(&TableName::new(&pipeline.table.database, Schema::Silver, table)))
 }

@@ -1,5 +1,7 @@
 //! The transform and test steps of a job.
 
+use std::collections::BTreeSet;
+
 use super::{Job, ModelSummary, Status, Step, Summary, TestSummary, lineage};
 use crate::{
     domain::{Slug, TableName},
@@ -84,6 +86,19 @@ pub fn catch_up(job: &Job<'_>, readers: &[TableName], summary: &mut Summary) {
             _ => {}
         }
     }
+}
+
+/// What `node` reads. A table for which `writer` gives a model is replaced by what that model reads, and so on.
+pub fn reads_through<'g>(node: &'g Node, writer: impl Fn(&TableName) -> Option<&'g Node>) -> BTreeSet<&'g TableName> {
+    let (mut seen, mut found, mut open) = (BTreeSet::new(), BTreeSet::new(), Vec::from_iter(&node.reads));
+    while let Some(table) = open.pop() {
+        match writer(table) {
+            Some(writer) if seen.insert(table) => open.extend(&writer.reads),
+            Some(_) => {}
+            None => found.extend([table]),
+        }
+    }
+    found
 }
 
 fn place_of(node: &Node) -> String {

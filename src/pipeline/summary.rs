@@ -4,8 +4,14 @@ use serde::Serialize;
 
 use crate::{
     domain::{BatchId, Error, ErrorKind, Result, Slug, TableName, shutdown},
+    project::{Client, Pipeline},
     transform::Node,
 };
+
+/// How a pipeline's failure opens. JSON logs take their `client` and `pipeline` from it.
+pub(super) fn place(client: &Client, pipeline: &Pipeline) -> String {
+    format!("client {}, pipeline {}", client.name, pipeline.name)
+}
 
 #[derive(Default)]
 pub struct Summary {

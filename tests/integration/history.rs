@@ -103,6 +103,17 @@ fn verify_sees_damaged_files_and_stray_rows_but_allows_a_tables_own_columns() {
 }
 
 #[test]
+fn a_damaged_manifest_is_a_difference_whose_repair_names_the_project() {
+    let project = &Project::new();
+    project.pipeline(json!({}));
+    project.run(DAY1, "id\n1\n").succeeds();
+    project.write(&project.files(&format!(".medalist/stage/acme/t/*/{DAY1}/*/manifest.json"))[0], "{");
+    let found = project.medalist(&["verify", "--json", "--project", "config/.."]).exits(65).says(&["is damaged"]);
+    let repair = format!("medalist replay --client acme --pipeline t --batch-id {DAY1} --project config/..");
+    assert_eq!(found.summary()["verify"][0]["differences"][0]["repair"], repair);
+}
+
+#[test]
 fn backfill_lists_what_failed_and_missing_only_fills_the_gaps() {
     let project = &Project::new();
     project.pipeline(versioned());

@@ -12,20 +12,13 @@ use minijinja::{Environment, UndefinedBehavior, Value as Jinja};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{
-    Failure,
-    args::{Global, ScopeArgs},
-    print,
-    report::number,
-    status, table, write_file,
-};
+use super::{Context, Failure, args::ScopeArgs, status, summary::number, table, write_file};
 use crate::{
-    domain::{Error, Result, RunId},
+    domain::{Error, Result},
     pipeline::{
         Range, Summary,
         status::{ClientStatus, Level, Overview, PipelineStatus},
     },
-    project::Project,
 };
 
 const PAGE: &str = include_str!("page.html");
@@ -46,13 +39,7 @@ pub struct ReportArgs {
     days: u16,
 }
 
-pub fn run(
-    project: &Project,
-    args: ReportArgs,
-    global: &Global,
-    run: &RunId,
-    summary: &mut Summary,
-) -> Result<(), Failure> {
+pub fn run(context: &Context<'_>, args: ReportArgs, summary: &mut Summary) -> Result<(), Failure> {
     let is_page = |old: Vec<u8>| {
         old.trim_ascii().is_empty() || old.trim_ascii_start().to_ascii_lowercase().starts_with(b"<!doctype html")
     };
@@ -60,12 +47,9 @@ pub fn run(
         let error = Error::config(format!("{} exists, and is no HTML page", args.output.display()));
         return Err(error.with_remedy("remove it, or choose another --output").into());
     }
-    let overview = status::survey(project, args.scope, &Range::default(), global, run, summary)?;
-    write_file(&args.output, &render(&overview, global.env.as_str(), args.days.into())?)?;
-    if !global.json {
-        print(&format!("{}. Wrote {}.\n", status::verdict(&overview), args.output.display()))?;
-    }
-    Ok(())
+    let overview = status::survey(context, args.scope, &Range::default(), summary)?;
+    write_file(&args.output, &render(&overview, context.global.env.as_str(), args.days.into())?)?;
+    context.show(&format!("{}. Wrote {}.\n", status::verdict(&overview), args.output.display()))
 }
 
 fn render(overview: &Overview, environment: &str, days: usize) -> Result<String> {

@@ -1,4 +1,4 @@
-//! One client's hand-over to its dbt project.
+//! Handing a client's models to its own dbt project.
 
 mod order;
 
@@ -7,7 +7,7 @@ pub(super) use order::run_among_models;
 
 use super::{Job, ModelSummary, Status, Step, Summary, models};
 use crate::{
-    domain::{BatchId, Result, Schema, Slug, TableName},
+    domain::{BatchId, Error, Result, Schema, Slug, TableName},
     load::Strategy,
     project::{Client, Pipeline, Retention},
     transform::{
@@ -18,14 +18,37 @@ use crate::{
 };
 
 /// One client's dbt project.
-pub(super) struct HandOver<'a> {
+struct HandOver<'a> {
     job: &'a Job<'a>,
     client: &'a Client,
     settings: &'a Settings,
 }
 
-pub(super) fn hand_overs<'a>(job: &'a Job<'a>) -> impl Iterator<Item = HandOver<'a>> {
+fn hand_overs<'a>(job: &'a Job<'a>) -> impl Iterator<Item = HandOver<'a>> {
     job.clients.iter().filter_map(move |client| Some(HandOver { job, client, settings: client.dbt.as_ref()? }))
+}
+
+/// The chosen clients' dbt projects that cannot be found.
+pub(super) fn problems(job: &Job<'_>) -> Vec<Error> {
+    hand_overs(job).filter_map(|each| each.settings.folder(&job.project.root).err()).collect()
+}
+
+/// The request's selectors, less those that match nothing `among` our models while a dbt project may know them.
+pub(super) fn selectors_left(job: &Job<'_>, among: &Selection) -> Vec<String> {
+    let has_dbt = hand_overs(job).next().is_some();
+    let selectors = job.request.select.iter().flat_map(|selectors| selectors.split_whitespace()).map(str::to_owned);
+    selectors
+        .filter(|selector| !has_dbt || among.narrowed(job.graph(), std::slice::from_ref(selector)).is_ok())
+        .collect()
+}
+
+/// Before a load truncates a batch that dbt has not seen, lets dbt see it. The loader's guard judges the result.
+pub(super) fn catch_up(job: &Job<'_>, next: Option<&BatchId>) {
+    for hand_over in hand_overs(job) {
+        if let Err(error) = hand_over.catch_up(next) {
+            tracing::warn!("client {}: dbt could not catch up: {error}", hand_over.client.name);
+        }
+    }
 }
 
 #[derive(serde::Serialize)]
@@ -59,14 +82,7 @@ impl<'a> HandOver<'a> {
         Invocation::new(self.settings, call)
     }
 
-    /// Before a `run` truncates a batch that dbt has not seen, lets dbt see it. The loader's guard judges the result.
-    pub fn catch_up(&self, next: Option<&BatchId>) {
-        if let Err(error) = self.try_to_catch_up(next) {
-            tracing::warn!("client {}: dbt could not catch up: {error}", self.client.name);
-        }
-    }
-
-    fn try_to_catch_up(&self, next: Option<&BatchId>) -> Result<()> {
+    fn catch_up(&self, next: Option<&BatchId>) -> Result<()> {
         let (job, progress) = (self.job, Progress::of(&self.client.database));
         let mut unseen = None;
         for pipeline in self.chosen().filter(|pipeline| truncates(pipeline)) {

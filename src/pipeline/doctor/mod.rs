@@ -6,6 +6,7 @@ mod buckets;
 mod casts;
 mod checklist;
 mod scratch;
+mod scratch_lake;
 mod transactions;
 mod values;
 
@@ -13,7 +14,8 @@ pub use checklist::Check;
 
 use self::{
     checklist::{Checklist, Finding},
-    scratch::{Scratch, ScratchLake},
+    scratch::Scratch,
+    scratch_lake::ScratchLake,
 };
 use super::Job;
 use crate::{

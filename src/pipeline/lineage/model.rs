@@ -1,13 +1,12 @@
 //! The events of one build of a model or of declared silver.
 
-use std::collections::BTreeSet;
-
 use serde_json::json;
 use uuid::Uuid;
 
 use super::{collector, dataset::Dataset, event::Run};
 use crate::{
     domain::{Error, RunId, TableName},
+    pipeline::models::reads_through,
     project::Project,
     transform::{Change, Graph, Node, Outcome},
 };
@@ -23,13 +22,15 @@ pub fn around_build(
         return build();
     }
     let table = |name: &TableName| Dataset::table(project, name);
+    // The warehouse does not have these, so what they read stands for them.
+    let ephemeral = |name: &TableName| graph.nodes.iter().find(|other| other.table == *name && other.is_ephemeral());
     let mut run = Run {
         id: Uuid::now_v7(),
         job: format!("{}.{}", node.client, node.table.label().to_lowercase()),
         environment: project.environment.name.clone(),
         run_id: run_id.clone(),
         window: None,
-        inputs: stored_inputs(graph, node).into_iter().map(table).collect(),
+        inputs: reads_through(node, ephemeral).into_iter().map(table).collect(),
         outputs: node.outputs().iter().map(table).collect(),
         details: json!({"client": node.client, "model": node.name()}),
     };
@@ -55,18 +56,4 @@ pub fn around_build(
     };
     run.end(error.as_ref());
     outcome
-}
-
-/// What the node reads, looking through ephemeral models, which the warehouse does not have.
-fn stored_inputs<'g>(graph: &'g Graph, node: &'g Node) -> BTreeSet<&'g TableName> {
-    let (mut seen, mut stored) = (BTreeSet::new(), BTreeSet::new());
-    let mut waiting: Vec<&TableName> = node.reads.iter().collect();
-    while let Some(table) = waiting.pop() {
-        match graph.nodes.iter().find(|other| other.table == *table && other.is_ephemeral()) {
-            Some(ephemeral) if seen.insert(table) => waiting.extend(&ephemeral.reads),
-            Some(_) => {}
-            None => stored.extend([table]),
-        }
-    }
-    stored
 }

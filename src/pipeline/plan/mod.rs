@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::{
     Job,
     dbt::{self, DbtPlan},
+    place,
 };
 use crate::{
     domain::{
@@ -79,8 +80,8 @@ pub fn plan(job: &Job<'_>) -> Result<Plan> {
     let (graph, selection, now) = (job.graph(), job.selection()?, Timestamp::now());
     let (mut pipelines, mut batches) = (Vec::new(), Vec::new());
     for (client, pipeline) in &job.pipelines {
-        let place = format!("client {}, pipeline {}", client.name, pipeline.name);
-        let planned = plan_pipeline(job, client, pipeline, now, &mut rehearsal).map_err(|error| error.within(place))?;
+        let planned = plan_pipeline(job, client, pipeline, now, &mut rehearsal)
+            .map_err(|error| error.within(place(client, pipeline)))?;
         batches.push((&pipeline.table, planned.batch_id.clone()));
         pipelines.push(planned);
     }

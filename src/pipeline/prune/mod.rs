@@ -6,7 +6,7 @@ mod rows;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Job, Summary};
+use super::{Job, Summary, place};
 use crate::{
     domain::{Result, Schema, Slug, TableName},
     lake::PipelineFolder,
@@ -45,7 +45,7 @@ pub fn prune(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<
         if let Err(error) =
             prune_pipeline(job, (client, pipeline), lakes.folder(client, pipeline), options, &mut removals)
         {
-            summary.fail(error.within(format_args!("client {}, pipeline {}", client.name, pipeline.name)));
+            summary.fail(error.within(place(client, pipeline)));
         }
     }
     Ok(removals)

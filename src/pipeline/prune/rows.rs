@@ -4,8 +4,9 @@ use jiff::SignedDuration;
 
 use super::{Pruner, Removal};
 use crate::{
-    domain::{Error, Result, Schema, TableName},
+    domain::{Error, Result, TableName},
     lake::notes::Pruned,
+    pipeline::silver_of,
     transform::SilverTables,
     warehouse::ops::{self, Lock, holdings::Holding, loads::Ledger},
 };
@@ -26,9 +27,7 @@ impl Pruner<'_> {
         }
         self.delete(bronze, &doomed)?;
 
-        let Some(silver) = &self.pipeline.silver else { return Ok(()) };
-        let quarantine =
-            SilverTables::of(&TableName::new(&bronze.database, Schema::Silver, silver.table.clone())).quarantine;
+        let Some(SilverTables { quarantine, .. }) = silver_of(self.pipeline) else { return Ok(()) };
         self.delete(&quarantine, &self.list_rows("quarantine", &quarantine, retention.quarantine, None, removals)?)
     }
 

@@ -3,14 +3,24 @@
 use std::collections::HashMap;
 
 use super::{Batch, Difference, Usual, facts::Facts};
-use crate::{domain::TableName, project::Pipeline, warehouse::ops::holdings};
+use crate::{
+    domain::{Result, TableName},
+    lake::notes::Horizon,
+    project::Pipeline,
+    warehouse::ops::holdings::{self, Holding},
+};
 
 /// A batch is unusual with under half the least or over twice the most rows of this many before it.
 const COMPARED: usize = 14;
 const FEWEST_COMPARED: usize = 3;
 
-/// In batch order.
-pub fn of(facts: &Facts, pipeline: &Pipeline, quarantine: Option<&TableName>) -> Vec<Batch> {
+/// In batch order. `pruned` reads the lake, so it is asked only if nothing else explains an absent batch.
+pub fn of(
+    facts: &Facts,
+    pipeline: &Pipeline,
+    quarantine: Option<&TableName>,
+    pruned: impl FnOnce() -> Result<Horizon>,
+) -> Result<Vec<Batch>> {
     let bronze = &pipeline.table;
     let held = facts.rows_by(bronze, |tally| &tally.batch);
     let quarantined = quarantine.map(|table| facts.rows_by(table, |tally| &tally.batch)).unwrap_or_default();
@@ -20,27 +30,31 @@ pub fn of(facts: &Facts, pipeline: &Pipeline, quarantine: Option<&TableName>) ->
     for load in facts.loads(bronze) {
         added.entry(&load.batch_id).or_default().extend(changes(load.number).iter().flat_map(|it| it.new.clone()));
     }
-    let batch = |holding: &holdings::Holding<'_>| {
+    let holdings = holdings::of(facts.loads(bronze));
+    let rows_of = |holding: &Holding<'_>| held.get(&*holding.latest.batch_id).copied().unwrap_or(0);
+    let is_absent = |holding: &Holding<'_>| rows_of(holding) == 0 && holding.rows() > 0 && !holding.is_truncated;
+    let pruned = if holdings.iter().any(is_absent) { pruned()? } else { Horizon::default() };
+    let batch = |holding: &Holding<'_>| {
         let (load, id) = (holding.latest, holding.latest.batch_id.as_str());
         let expected = if holding.is_truncated { 0 } else { holding.rows() };
-        let in_bronze = held.get(id).copied().unwrap_or(0);
+        let in_bronze = rows_of(holding);
+        let is_right = in_bronze == expected || in_bronze == 0 && holding.may_be_gone(pruned);
         Batch {
             batch_id: load.batch_id.clone(),
             order: load.batch_order,
-            loaded_at: load.loaded_at,
             window: id.parse().ok().and_then(|id| pipeline.schedule.window(&id).ok()?),
             rows: holding.rows(),
             quarantined: quarantined.get(id).copied().unwrap_or(0),
-            differs: (in_bronze != expected).then_some(Difference { expected, in_bronze }),
+            differs: (!is_right).then_some(Difference { expected, in_bronze }),
             unusual: None,
             new_columns: added.get(id).cloned().unwrap_or_default(),
             vanished_columns: changes(load.number).map(|it| it.vanished.clone()).unwrap_or_default(),
         }
     };
-    let mut batches: Vec<Batch> = holdings::of(facts.loads(bronze)).iter().map(batch).collect();
+    let mut batches: Vec<Batch> = holdings.iter().map(batch).collect();
     mark_unusual(&mut batches);
     keep_first_absences(&mut batches);
-    batches
+    Ok(batches)
 }
 
 fn mark_unusual(batches: &mut [Batch]) {

@@ -6,26 +6,20 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Batch, Gap, PipelineStatus, Reason, Survey, batches, facts::Facts, gaps};
 use crate::{
-    domain::{Result, Schedule, Schema, TableName, Window},
-    pipeline::Range,
+    domain::{Result, Schedule, Window},
+    pipeline::{Range, silver_of},
     project::{Client, Pipeline},
-    transform::SilverTables,
 };
 
 /// Without `--from`, drift, volumes and quarantine are remarked on for this long before the newest batch.
 const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
 const REASONS_KEPT: usize = 5;
 
-pub fn silver_of(pipeline: &Pipeline) -> Option<SilverTables> {
-    let table = pipeline.silver.as_ref()?.table.clone();
-    Some(SilverTables::of(&TableName::new(&pipeline.table.database, Schema::Silver, table)))
-}
-
 pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: &Facts) -> Result<PipelineStatus> {
     let (bronze, silver) = (&pipeline.table, silver_of(pipeline));
     let quarantine = silver.as_ref().map(|tables| &tables.quarantine);
-    let mut batches = batches::of(facts, pipeline, quarantine);
-    excuse_pruned(survey, client, pipeline, &mut batches)?;
+    let pruned = || Ok(survey.job.lakes()?.folder(client, pipeline).pruned()?.bronze);
+    let batches = batches::of(facts, pipeline, quarantine, pruned)?;
 
     let due = pipeline.schedule.last_finished(survey.now)?;
     let request = survey.job.extract_request(pipeline, &due)?;
@@ -67,17 +61,6 @@ pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: 
         origin: pipeline.source.origin(&request).ok(),
         timezone: pipeline.schedule.timezone.clone(),
     })
-}
-
-fn excuse_pruned(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, batches: &mut [Batch]) -> Result<()> {
-    let is_gone = |batch: &Batch| batch.differs.is_some_and(|difference| difference.in_bronze == 0);
-    if batches.iter().any(is_gone) {
-        let pruned = survey.job.lakes()?.folder(client, pipeline).pruned()?;
-        let excused =
-            batches.iter_mut().filter(|batch| is_gone(batch) && pruned.bronze.covers((batch.order, batch.loaded_at)));
-        excused.for_each(|batch| batch.differs = None);
-    }
-    Ok(())
 }
 
 fn missing(pipeline: &Pipeline, batches: &[Batch], from: Option<Timestamp>, end: Timestamp) -> Result<Vec<Gap>> {

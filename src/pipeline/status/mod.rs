@@ -14,7 +14,7 @@ use models::Upstream;
 pub use overview::*;
 use problems::Problems;
 
-use super::{Job, Range, Summary};
+use super::{Job, Range, ShellLine, Summary, silver_of};
 use crate::{
     domain::{Error, Result, Schema, shutdown},
     http::retry,
@@ -26,8 +26,7 @@ pub struct Survey<'a> {
     pub job: &'a Job<'a>,
     pub range: &'a Range,
     pub now: Timestamp,
-    /// Turns medalist's arguments into a line to paste.
-    pub shell_line: &'a dyn Fn(&[&str]) -> String,
+    pub shell_line: ShellLine<'a>,
 }
 
 /// A client, with those of its pipelines and models that were chosen.
@@ -40,7 +39,7 @@ struct Subject<'a> {
 impl Subject<'_> {
     fn tables(&self) -> Vec<Wanted> {
         let bronze = self.pipelines.iter().map(|pipeline| pipeline.table.clone());
-        let quarantines = self.pipelines.iter().filter_map(|pipeline| Some(feed::silver_of(pipeline)?.quarantine));
+        let quarantines = self.pipelines.iter().filter_map(|pipeline| Some(silver_of(pipeline)?.quarantine));
         let models = self.nodes.iter().map(|node| (node.table.clone(), false));
         bronze.chain(quarantines).map(|table| (table, true)).chain(models).collect()
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{ModelStatus, facts::Facts};
 use crate::{
     domain::{Schema, TableName},
+    pipeline::models::reads_through,
     project::Client,
     transform::{Graph, Node, dbt::Progress},
     warehouse::ops::builds::BuildLog,
@@ -52,14 +53,6 @@ impl<'a> Upstream<'a> {
 
     /// What `node` reads, looking through the models that are `transparent`.
     fn reach(&self, node: &'a Node, transparent: fn(&Node) -> bool) -> BTreeSet<&'a TableName> {
-        let (mut seen, mut found, mut open) = (BTreeSet::new(), BTreeSet::new(), Vec::from_iter(&node.reads));
-        while let Some(table) = open.pop() {
-            match self.writers.get(table).copied().filter(|writer| transparent(writer)) {
-                Some(writer) if seen.insert(table) => open.extend(&writer.reads),
-                Some(_) => {}
-                None => found.extend([table]),
-            }
-        }
-        found
+        reads_through(node, |table| self.writers.get(table).copied().filter(|writer| transparent(writer)))
     }
 }

@@ -131,8 +131,6 @@ pub struct Batch {
     pub vanished_columns: Vec<String>,
     #[serde(skip)]
     pub order: Timestamp,
-    #[serde(skip)]
-    pub loaded_at: Timestamp,
     /// `None` if its id is a mere name.
     #[serde(skip)]
     pub window: Option<Window>,

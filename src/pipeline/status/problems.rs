@@ -1,11 +1,12 @@
 //! What is wrong, in words, each with the command that repairs it.
 
-use super::{Batch, Level, ModelStatus, PipelineStatus, Problem, Survey, facts::Facts, feed};
+use super::{Batch, Level, ModelStatus, PipelineStatus, Problem, Survey, facts::Facts};
 use crate::{
     domain::{
         TableName, sql,
         wording::{age, count, thousands},
     },
+    pipeline::silver_of,
     project::{Client, Pipeline},
     transform::Severity,
 };
@@ -121,7 +122,7 @@ impl<'a> Problems<'a> {
         let struck = || status.notable_batches.iter().rev().filter(|batch| batch.quarantined > 0);
         let each = struck()
             .map(|it| format!("{} of {} in batch {}", thousands(it.quarantined), count(it.rows, "row"), it.batch_id));
-        let (Some(list), Some(silver)) = (listed(each), feed::silver_of(pipeline)) else { return };
+        let (Some(list), Some(silver)) = (listed(each), silver_of(pipeline)) else { return };
         let reasons = status.reasons.iter().take(3).map(|it| format!("{} ({})", it.reason, thousands(it.rows)));
         let message = format!("quarantined: {list}. The table's top reasons: {}", sql::list(reasons));
         let level = if struck().any(|batch| batch.quarantined >= batch.rows) { Level::Error } else { Level::Warning };

@@ -1,20 +1,20 @@
 //! Proving, long after the loads, that ingest, the stage and bronze still agree. It changes nothing.
 
 pub(super) mod bronze;
+mod files;
 
 use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
 use self::bronze::{Survey, Tally};
-use super::{Job, Range, Summary};
+use super::{Job, Range, ShellLine, Summary, place};
 use crate::{
     domain::{
-        Error, ErrorKind, Ident, Result, Slug,
-        manifest::{StageManifest, StoredFile},
+        Error, Ident, Result, Slug,
         wording::{count, thousands},
     },
-    lake::{Attempt, PipelineFolder, notes::Pruned},
+    lake::{PipelineFolder, notes::Pruned},
     project::{Client, Pipeline},
     warehouse::ops::{
         holdings::{self, Holding},
@@ -43,11 +43,11 @@ pub struct Difference {
     pub repair: String,
 }
 
-pub fn verify(job: &Job<'_>, range: &Range, summary: &mut Summary) -> Result<Vec<Proof>> {
+pub fn verify(job: &Job<'_>, range: &Range, shell_line: ShellLine<'_>, summary: &mut Summary) -> Result<Vec<Proof>> {
     let (lakes, mut proofs) = (job.lakes()?, Vec::new());
     for &(client, pipeline) in &job.pipelines {
-        let place = format!("client {}, pipeline {}", client.name, pipeline.name);
-        match Verifier::run(job, client, pipeline, lakes.folder(client, pipeline), range) {
+        let place = place(client, pipeline);
+        match Verifier::run(job, client, pipeline, lakes.folder(client, pipeline), range, shell_line) {
             Ok(proof) => {
                 for Difference { batch_id, problem, repair, .. } in &proof.differences {
                     summary.fail(Error::refused(format!("{place}, batch {batch_id}: {problem}")).with_remedy(repair));
@@ -69,6 +69,7 @@ struct Verifier<'a> {
     client: &'a Client,
     pipeline: &'a Pipeline,
     folder: PipelineFolder<'a>,
+    shell_line: ShellLine<'a>,
     pruned: Pruned,
     proof: Proof,
 }
@@ -80,6 +81,7 @@ impl<'a> Verifier<'a> {
         pipeline: &'a Pipeline,
         folder: PipelineFolder<'a>,
         range: &Range,
+        shell_line: ShellLine<'a>,
     ) -> Result<Proof> {
         let is_chosen = range.chooser(&pipeline.schedule, job.request.batch.as_ref())?;
         let is_whole = range.is_open() && job.request.batch.is_none();
@@ -92,7 +94,7 @@ impl<'a> Verifier<'a> {
         let (name, pipeline_name) = (client.name.clone(), pipeline.name.clone());
         let proof =
             Proof { client: name, pipeline: pipeline_name, batches: 0, files: 0, rows: 0, differences: Vec::new() };
-        let mut verifier = Self { job, client, pipeline, folder, pruned: folder.pruned()?, proof };
+        let mut verifier = Self { job, client, pipeline, folder, shell_line, pruned: folder.pruned()?, proof };
 
         let holdings = holdings::of(&loads);
         for holding in holdings.iter().filter(|holding| is_chosen(&holding.latest.batch_id, holding.latest.batch_order))
@@ -106,17 +108,14 @@ impl<'a> Verifier<'a> {
             if loaded.get(batch).is_none_or(|latest| *latest < receipt.ingest_attempt.as_str()) {
                 let problem =
                     format!("ingest has a receipt for {}, but the ledger has no such load", count(receipt.rows, "row"));
-                verifier.differs(batch, "bronze", problem, "replay");
+                verifier.differs(batch, "bronze", problem, verifier.command("replay", batch));
                 known.insert(batch);
             }
         }
         for (batch, tally) in found.batches.iter().filter(|(batch, _)| is_whole && !known.contains(batch.as_str())) {
-            verifier.proof.differences.push(Difference {
-                batch_id: batch.clone(),
-                layer: "bronze",
-                problem: format!("{} has {} that no load put there", pipeline.table.label(), count(tally.rows, "row")),
-                repair: "delete them; if they are another loader's, verify with --from".to_owned(),
-            });
+            let problem = format!("{} has {} that no load put there", pipeline.table.label(), count(tally.rows, "row"));
+            let repair = "delete them; if they are another loader's, verify with --from".to_owned();
+            verifier.differs(batch, "bronze", problem, repair);
         }
         Ok(verifier.proof)
     }
@@ -132,88 +131,10 @@ impl<'a> Verifier<'a> {
         self.check_bronze(holding, found, staged.as_deref())
     }
 
-    fn check_ingest(&mut self, load: &Load) -> Result<()> {
-        let (batch, attempt, _) = load.ids()?;
-        let (folder, may_be_gone) = (self.folder.ingested(&batch), self.pruned.ingest.covers(load.age()));
-        let problem = match folder.manifest(&attempt) {
-            Ok(Some(ingest)) => {
-                self.damage(&folder.attempt(&attempt), ingest.files.iter().map(|file| &file.stored), may_be_gone)?
-            }
-            Ok(None) => (!may_be_gone).then(|| format!("{}{attempt} has no manifest", folder.url())),
-            Err(error) => Some(as_difference(error)?),
-        };
-        if let Some(problem) = problem {
-            let request = self.job.extract_request(self.pipeline, &batch)?;
-            let can_reread =
-                self.pipeline.load.strategy.replaces() && self.pipeline.source.has_no_past(&request) == Ok(false);
-            let reread = format!(", or read the source again: {}", self.command("run", &load.batch_id));
-            let repair = format!("restore it from the bucket's versions{}", if can_reread { &reread } else { "" });
-            self.proof.differences.push(Difference {
-                batch_id: load.batch_id.clone(),
-                layer: "ingest",
-                problem,
-                repair,
-            });
-        } else if !may_be_gone && !self.folder.has_receipt(&batch, &attempt)? {
-            self.differs(
-                &load.batch_id,
-                "ingest",
-                format!("attempt {attempt} has loaded, but has no receipt"),
-                "replay",
-            );
-        }
-        Ok(())
-    }
-
-    fn check_stage(&mut self, load: &Load) -> Result<Option<StageManifest>> {
-        let (batch, ingest_attempt, attempt) = load.ids()?;
-        let may_be_gone = self.pruned.stage.covers(load.age()) || self.pruned.ingest.covers(load.age());
-        let is_as_loaded = |stage: &StageManifest| {
-            let in_parts = stage.parts.iter().map(|part| part.rows).sum();
-            (&stage.ingest_attempt, in_parts, &stage.content_digest)
-                == (&ingest_attempt, load.rows_staged, &load.content_digest)
-        };
-        let (problem, manifest) = match self.folder.find_stage(&batch, &attempt) {
-            Ok(Some((folder, stage))) if is_as_loaded(&stage) => {
-                let files = stage.parts.iter().map(|part| &part.stored).chain(&stage.rejects);
-                (self.damage(&folder.staged(&batch).attempt(&attempt), files, may_be_gone)?, Some(stage))
-            }
-            Ok(Some(_)) => {
-                (Some(format!("the manifest of stage attempt {attempt} is not what the ledger says loaded")), None)
-            }
-            Ok(None) => {
-                ((!may_be_gone).then(|| format!("{}{attempt} is missing", self.folder.staged(&batch).url())), None)
-            }
-            Err(error) => (Some(as_difference(error)?), None),
-        };
-        problem.into_iter().for_each(|problem| self.differs(&load.batch_id, "stage", problem, "replay"));
-        Ok(manifest)
-    }
-
-    /// What is wrong with the first of `files` that is not as its manifest has it.
-    fn damage<'f>(
-        &mut self,
-        attempt: &Attempt<'_>,
-        files: impl Iterator<Item = &'f StoredFile>,
-        may_be_gone: bool,
-    ) -> Result<Option<String>> {
-        for file in files {
-            if may_be_gone && attempt.lacks_any([file])? {
-                continue;
-            }
-            match attempt.verify(file) {
-                Ok(()) => self.proof.files += 1,
-                Err(error) if error.kind() == ErrorKind::Refused => return Ok(Some(error.message())),
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(None)
-    }
-
     fn check_bronze(&mut self, holding: &Holding<'_>, found: &Survey, staged: Option<&[Ident]>) -> Result<()> {
         let (batch, table) = (holding.latest.batch_id.as_str(), &self.pipeline.table);
         let (mut tally, mut is_proven) = (found.tally(batch), true);
-        if tally.rows == 0 && (holding.is_truncated || self.pruned.bronze.covers(holding.latest.age())) {
+        if tally.rows == 0 && holding.may_be_gone(self.pruned.bronze) {
             return Ok(());
         }
         if tally.rows == holding.rows() && !tally.agrees_with(holding) {
@@ -221,7 +142,8 @@ impl<'a> Verifier<'a> {
                 self.job.in_session(self.client, |session| found.allowing_for_ddl(session, table, batch, staged))?;
             (tally, is_proven) = again.unwrap_or((tally, true));
         }
-        let repair = if self.pruned.ingest.covers(holding.latest.age()) { "run" } else { "replay" };
+        let repair =
+            self.command(if self.pruned.ingest.covers(holding.latest.age()) { "run" } else { "replay" }, batch);
         match (tally.agrees_with(holding), is_proven) {
             (false, _) => self.differs(batch, "bronze", describe(&tally, holding, &table.label()), repair),
             (true, true) => self.proof.rows += tally.rows,
@@ -233,16 +155,13 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    fn differs(&mut self, batch: &str, layer: &'static str, problem: String, command: &str) {
-        let repair = self.command(command, batch);
+    fn differs(&mut self, batch: &str, layer: &'static str, problem: String, repair: String) {
         self.proof.differences.push(Difference { batch_id: batch.to_owned(), layer, problem, repair });
     }
 
     fn command(&self, command: &str, batch: &str) -> String {
-        let environment = self.job.project.environment.name.as_str();
-        let environment = if environment == "local" { String::new() } else { format!(" --env {environment}") };
-        let (client, pipeline) = (&self.client.name, &self.pipeline.name);
-        format!("medalist {command}{environment} --client {client} --pipeline {pipeline} --batch-id {batch}")
+        let (client, pipeline) = (self.client.name.as_str(), self.pipeline.name.as_str());
+        (self.shell_line)(&[command, "--client", client, "--pipeline", pipeline, "--batch-id", batch])
     }
 }
 
@@ -267,11 +186,6 @@ fn steady_view(
     }
     Err(Error::transient("the table is being loaded faster than it can be read")
         .with_remedy("verify fewer batches at once"))
-}
-
-/// A manifest that cannot be understood is a finding. A lake that cannot be reached is not.
-fn as_difference(error: Error) -> Result<String> {
-    if error.message().contains(" is damaged: ") { Ok(error.message()) } else { Err(error) }
 }
 
 fn describe(tally: &Tally, holding: &Holding<'_>, table: &str) -> String {

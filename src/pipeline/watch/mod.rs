@@ -10,7 +10,7 @@ use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Job, Request, Status, Step, Summary};
+use super::{Job, Request, Status, Step, Summary, place};
 use crate::{
     domain::{AttemptId, BatchId, Error, ErrorKind, Result, RunId, shutdown},
     extract::Listed,
@@ -79,7 +79,7 @@ impl<'a> Watcher<'a> {
 
     fn poll(&mut self, job: &Job<'_>, summary: &mut Summary) {
         if let Err(error) = shutdown::check().and_then(|()| self.try_poll(job, summary)) {
-            summary.fail(error.within(format_args!("client {}, pipeline {}", self.client.name, self.pipeline.name)));
+            summary.fail(error.within(place(self.client, self.pipeline)));
         }
     }
 

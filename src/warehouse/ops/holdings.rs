@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::loads::Load;
-use crate::domain::HashSum;
+use crate::{domain::HashSum, lake::notes::Horizon};
 
 /// One batch.
 pub struct Holding<'a> {
@@ -27,6 +27,11 @@ impl<'a> Holding<'a> {
             [] => self.latest.batch_rows,
             _ => self.deliveries.iter().map(|load| load.rows_loaded).sum(),
         }
+    }
+
+    /// Whether bronze may rightly have none of its rows, given how far bronze was `pruned`.
+    pub fn may_be_gone(&self, pruned: Horizon) -> bool {
+        self.is_truncated || pruned.covers(self.latest.age())
     }
 
     /// `None` if the ledger's digests are damaged.

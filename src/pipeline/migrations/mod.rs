@@ -1,14 +1,16 @@
 //! The migrations of a job's clients. A script that fails stops only its own client.
 
-use jiff::Timestamp;
+mod draft;
+
+pub use draft::write_new;
 use serde::Serialize;
 
-use super::{Job, Request, Status, Summary, plan};
+use super::{Job, Request, Status, Summary};
 use crate::{
     config::{Value, jinja},
-    domain::{Error, Ident, Result, Slug, naming::METADATA, secret::redact},
-    migrate::{Draft, Migrations, Rendered, Scope, Script, Target, Variables},
-    project::{Client, Pipeline, Project},
+    domain::{Error, Ident, Result, Slug, secret::redact},
+    migrate::{Migrations, Rendered, Scope, Script, Target, Variables},
+    project::{Client, Project},
 };
 
 const VARIABLES: &str = "SCHEMACHANGE_VARS";
@@ -150,49 +152,6 @@ fn apply<'r>(
         summary.migrations.push(report);
     });
     applied.map_err(|error| vec![error])
-}
-
-/// `medalist migrate --new`: a script for each chosen pipeline whose table lacks something.
-pub fn write_new(job: &Job<'_>, summary: &mut Summary) {
-    let foreign = job.project.foreign_databases();
-    for (client, pipeline) in &job.pipelines {
-        let Some(mut migrations) = note(client, find(job.project, client, &foreign), summary) else { continue };
-        let written = columns(job, client, pipeline).and_then(|columns| {
-            let script =
-                migrations.write_next(&Draft { table: &pipeline.table, columns: &columns }, &target(job, client)?)?;
-            Ok(script.map(|script| MigrationSummary::new(client, script, Change::Written)))
-        });
-        match written {
-            Ok(written) => summary.migrations.extend(written),
-            Err(error) => {
-                summary.fail(error.within(format_args!("client {}, pipeline {}", client.name, pipeline.name)))
-            }
-        }
-    }
-}
-
-/// The columns of the batch's stage, else of its files or sample on this machine, else of the last batch loaded.
-fn columns(job: &Job<'_>, client: &Client, pipeline: &Pipeline) -> Result<Vec<Ident>> {
-    let lakes = job.lakes()?;
-    let folder = lakes.folder(client, pipeline);
-    let staged = |batch| folder.staged(batch).newest().map(|found| found.filter(|stage| !stage.columns.is_empty()));
-    let batch = job.batch_of(pipeline, Timestamp::now())?;
-    if !job.request.sample
-        && let Some(manifest) = staged(&batch)?
-    {
-        return Ok(manifest.header());
-    }
-    let request = job.extract_request(pipeline, &batch)?;
-    let (files, columns) = plan::columns(pipeline, job.source_of(client, pipeline)?, &request)?;
-    if !files.is_empty() && !columns.is_empty() {
-        return Ok(columns.into_iter().map(|column| column.name).chain(METADATA.map(Ident::exact)).collect());
-    }
-    let last = if job.request.batch.is_none() { folder.latest_receipt()? } else { None };
-    let manifest = last.as_ref().map_or(Ok(None), |receipt| staged(&receipt.batch_id))?;
-    manifest.map(|manifest| manifest.header()).ok_or_else(|| {
-        Error::config(format!("batch {batch} has no stage, local file or sample to take columns from"))
-            .with_remedy("run `medalist extract` and `medalist stage` first, or choose a batch with --batch-id")
-    })
 }
 
 /// The client's migrations, unless another client's would go into the same history.

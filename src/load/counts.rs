@@ -1,0 +1,34 @@
+//! What COPY reports, against what was staged.
+
+use crate::{
+    domain::{Error, Result, manifest::StageManifest, wording::count},
+    warehouse::CopiedFile,
+};
+
+/// Requires the warehouse to have loaded each part of the manifest whole, and nothing else.
+pub fn check(manifest: &StageManifest, copied: &[CopiedFile]) -> Result<()> {
+    let mismatch = |detail: String| {
+        Error::refused(format!("the load does not match what was staged, so it was rolled back: {detail}"))
+            .with_remedy("check that the warehouse's stage points at the stage bucket, then run the batch again")
+    };
+    for part in &manifest.parts {
+        let name = &part.stored.name;
+        let file = copied.iter().find(|file| file.name == *name);
+        let file = file.ok_or_else(|| mismatch(format!("COPY did not report {name}")))?;
+        if file.problem.is_some() || (file.rows_parsed, file.rows_loaded) != (part.rows, part.rows) {
+            let (parsed, loaded, problem) = (file.rows_parsed, file.rows_loaded, file.problem.as_deref().unwrap_or(""));
+            let detail =
+                format!("{name} has {}; COPY parsed {parsed} and loaded {loaded} {problem}", count(part.rows, "row"));
+            return Err(mismatch(detail.trim_end().to_owned()));
+        }
+    }
+    let loaded: u64 = copied.iter().map(|file| file.rows_loaded).sum();
+    let rows = manifest.rows;
+    if loaded != rows.staged || copied.len() != manifest.parts.len() || rows.read != rows.staged + rows.rejected {
+        let (read, staged, rejected, files) = (rows.read, rows.staged, rows.rejected, copied.len());
+        return Err(mismatch(format!(
+            "read {read}, rejected {rejected}, staged {staged}, loaded {loaded} from {files} files"
+        )));
+    }
+    Ok(())
+}
