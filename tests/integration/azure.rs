@@ -193,7 +193,7 @@ fn snowflake_copies_from_a_stage_in_azure_while_ingest_is_in_s3() {
         format!("\n{}", project.read("config/environments.yml")).replace("\ndev:\n", &dev),
     );
     let create = format!("CREATE OR REPLACE STAGE ACME_DB_DEV.OPS.LAKE URL = '{stage}'");
-    project.cloud().control(Method::POST, "/sql", &json!({"sql": [create]}));
+    project.cloud().sql(create);
     to_silver(&project, &from_disk());
     project.run(DAY1, "id,name\n1,Zoë\n2,\n").succeeds();
     assert_eq!(project.rows(SILVER), ["1|Zoë", "2|∅"]);

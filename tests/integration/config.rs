@@ -83,10 +83,8 @@ fn an_environment_has_its_own_databases_and_lake() {
     project.write("config/environments.yml", "dev: { database_suffix: _DEV }");
     project.run(DAY1, "id\n1\n").succeeds();
     assert_eq!(project.files(".medalist/warehouse/*.duckdb"), [".medalist/warehouse/ACME_DB_DEV.duckdb"]);
-    assert_eq!(
-        project.files(".medalist/**/2026-01-15.csv").len(),
-        project.files(".medalist/dev/ingest/**/*.csv").len()
-    );
+    let ingested = project.files(".medalist/**/2026-01-15.csv");
+    assert!(matches!(&ingested[..], [only] if only.starts_with(".medalist/dev/ingest/")), "{ingested:?}");
     project.medalist(&["run", "--env", "deb"]).exits(2).says(&["did you mean `dev`?"]);
 }
 

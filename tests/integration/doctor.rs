@@ -3,14 +3,13 @@
 use std::{
     io::{self, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
-    process::{Child, Command, Stdio},
     thread,
 };
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{DAY1, Output, Project};
+use crate::harness::{DAY1, Output, Project, Running};
 
 fn on_snowflake() -> Project {
     let project = Project::on_snowflake();
@@ -22,13 +21,8 @@ fn doctor(project: &Project) -> Output {
     project.medalist(&["doctor", "--json"])
 }
 
-fn start(project: &Project) -> Child {
-    let mut command = project.command(&["doctor", "--json", "--run-id", "shared"]);
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-}
-
-fn finish(child: Child) -> Output {
-    Output::of(child.wait_with_output().unwrap())
+fn start(project: &Project) -> Running {
+    Running::start(&mut project.command(&["doctor", "--json", "--run-id", "shared"]))
 }
 
 /// The names of the checks that ended in `status`.
@@ -39,25 +33,19 @@ fn checks(output: &Output, status: &str) -> Vec<String> {
     chosen.map(|check| check["check"].as_str().unwrap().to_owned()).collect()
 }
 
-fn fault(project: &Project, fault: Value) -> Value {
-    project.cloud().control(Method::POST, "/users/loader/faults", &fault)["id"].clone()
-}
-
 fn rewrite(project: &Project, pattern: &str, replacement: &str) {
-    fault(project, json!({"action": "rewrite", "match": pattern, "replacement": replacement, "times": null}));
+    project.cloud().arm(&json!({"action": "rewrite", "match": pattern, "replacement": replacement, "times": null}));
 }
 
 fn deny(project: &Project, pattern: &str) {
     let message = "Insufficient privileges";
-    fault(
-        project,
-        json!({"action": "sql_error", "match": pattern, "code": "003001", "message": message, "times": null}),
-    );
+    project
+        .cloud()
+        .arm(&json!({"action": "sql_error", "match": pattern, "code": "003001", "message": message, "times": null}));
 }
 
 fn as_administrator(project: &Project, sql: &str) -> Vec<String> {
-    let reply = project.cloud().control(Method::POST, "/sql", &json!({"sql": sql}));
-    reply["rows"].as_array().unwrap().iter().map(|row| row[0].as_str().unwrap().to_owned()).collect()
+    project.cloud().sql(sql).as_array().unwrap().iter().map(|row| row[0].as_str().unwrap().to_owned()).collect()
 }
 
 #[track_caller]
@@ -100,7 +88,7 @@ fn two_at_once_pass_every_check_under_the_clients_own_role() {
     let pipeline = json!({"source": {"type": "file", "path": "data/{batch_id}.csv"}, "table": "SRC_T"});
     project.client("acme", &json!({"snowflake": {"role": "own", "warehouse": "own_wh"}, "pipelines": {"t": pipeline}}));
     project.run(DAY1, "id\n1\n").succeeds();
-    for output in [start(&project), start(&project)].map(finish) {
+    for output in [start(&project), start(&project)].map(Running::finish) {
         let output = output.succeeds();
         assert_eq!((checks(&output, "ok").len(), checks(&output, "skipped")), (20, vec![]));
         assert_eq!(output.summary()["checks"][0]["detail"], "user LOADER, role OWN, warehouse OWN_WH");
@@ -114,7 +102,7 @@ fn two_at_once_pass_every_check_under_the_clients_own_role() {
 #[ignore = "needs LocalStack and the mocked Snowflake: run tests/run"]
 fn a_wrong_key_and_a_missing_bucket_are_both_listed() {
     let project = on_snowflake().with_variables([("MEDALIST_STAGE_URL", "s3://no-such-bucket")]);
-    project.cloud().control(Method::PUT, "/users/loader", &json!({"password": "and no key"}));
+    project.cloud().loader(Method::PUT, "", &json!({"password": "and no key"}));
     let list = project.medalist(&["doctor"]).exits(2).stdout;
     for phrase in [
         "FAILED   sign-in",
@@ -170,7 +158,7 @@ fn a_warehouse_that_misbehaves_is_caught_at_each_promise() {
 #[ignore = "needs LocalStack and the mocked Snowflake: run tests/run"]
 fn a_short_copy_a_stale_read_and_a_refused_drop_fail_their_checks() {
     let project = on_snowflake();
-    fault(&project, json!({"action": "short_copy", "match": "^COPY"}));
+    project.cloud().arm(&json!({"action": "short_copy", "match": "^COPY"}));
     rewrite(&project, r#"^(SELECT COUNT\S+ FROM \S+_CONTESTED")"#, r"\1 WHERE FALSE");
     deny(&project, r#"^DROP VIEW IF EXISTS \S+"GOLD""#);
     let output = doctor(&project).exits(2).says(&["does not match what was staged", "did not see the first's commit"]);
@@ -221,12 +209,9 @@ fn faulty_s3() -> String {
 #[ignore = "needs LocalStack and the mocked Snowflake: run tests/run"]
 fn a_signal_in_the_middle_of_a_transaction_still_cleans_up() {
     let project = on_snowflake();
-    let hold = fault(&project, json!({"action": "hold", "match": "^COPY"}));
-    let child = start(&project);
-    let held = project.cloud().control(Method::GET, &format!("/users/loader/faults/{hold}?wait=120"), &json!({}));
-    assert_eq!(held["reached"], true);
-    assert!(Command::new("kill").arg(child.id().to_string()).status().unwrap().success());
-    let output = finish(child).exits(75).says(&["stopped by a signal"]);
+    let hold = project.cloud().arm(&json!({"action": "hold", "match": "^COPY"}));
+    let running = start(&project).until(|_| project.cloud().has_struck(&hold));
+    let output = running.signal("TERM").finish().exits(75).says(&["stopped by a signal"]);
     assert_eq!((checks(&output, "failed"), checks(&output, "ok").pop()), (vec![], Some("clean-up".to_owned())));
     assert_nothing_is_left(&project);
 }

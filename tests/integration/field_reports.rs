@@ -2,7 +2,6 @@
 
 use std::{fs, process::Stdio};
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::{DAY1, DAY2, Output, Project};
@@ -54,13 +53,9 @@ fn a_retry_loads_none_of_the_first_attempt(project: &Project) {
     assert_eq!((parts(), project.rows(IDS)), (2, vec!["second".to_owned()]));
 }
 
-fn fault(project: &Project, fault: &Value) -> String {
-    format!("/users/loader/faults/{}", project.cloud().control(Method::POST, "/users/loader/faults", fault)["id"])
-}
-
 /// The rows of a statement that someone other than medalist runs.
 fn as_administrator(project: &Project, sql: &str) -> Value {
-    project.cloud().control(Method::POST, "/sql", &json!({"sql": ["USE DATABASE ACME_DB_DEV", sql]}))["rows"].take()
+    project.cloud().sql(["USE DATABASE ACME_DB_DEV", sql])
 }
 
 #[test]
@@ -69,14 +64,11 @@ fn a_copy_that_fails_after_the_delete_is_rolled_back_explicitly() {
     let project = Project::on_snowflake();
     project.pipeline(json!({}));
     project.run(DAY1, "id\nold\n").succeeds();
-    fault(&project, &json!({"action": "sql_error", "match": "^COPY", "code": "100038", "sqlstate": "22018"}));
+    project.cloud().arm(&json!({"action": "sql_error", "match": "^COPY", "code": "100038", "sqlstate": "22018"}));
     project.run(DAY1, "id\nnew\n").exits(65).says(&["100038"]);
 
-    let log = project.cloud().control(Method::GET, "/users/loader/statements", &json!({}));
-    let verbs =
-        log["statements"].as_array().unwrap().iter().map(|entry| entry["sql"].as_str().unwrap().split(' ').next());
-    let verbs: Vec<_> = verbs.flatten().collect();
-    assert!(verbs.ends_with(&["DELETE", "COPY", "ROLLBACK"]), "{verbs:?}");
+    let verbs = project.cloud().verbs().join(" ");
+    assert!(verbs.ends_with("DELETE COPY ROLLBACK"), "{verbs}");
     assert_eq!(as_administrator(&project, IDS), json!([["old"]]));
 }
 
@@ -93,19 +85,19 @@ fn a_rebuild_keeps_grants_and_no_read_fails() {
 
     // The rebuild is stopped after each statement that could take a table away, and read meanwhile.
     let changes = "^(CREATE OR REPLACE|DROP|ALTER|TRUNCATE|DELETE|INSERT OVERWRITE)";
-    let hold = |nth| fault(&project, &json!({"action": "hold", "when": "after", "match": changes, "nth": nth}));
+    let hold = |nth| project.cloud().arm(&json!({"action": "hold", "when": "after", "match": changes, "nth": nth}));
     let holds: Vec<_> = (1..=12).map(hold).collect();
     let mut rebuild = project.command(&["transform", "--full-refresh"]);
     let mut rebuild = rebuild.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut reads = 0;
     while rebuild.try_wait().unwrap().is_none() {
         let hold = &holds[reads];
-        if project.cloud().control(Method::GET, &format!("{hold}?wait=0.1"), &json!({}))["reached"] == true {
+        if project.cloud().has_struck(&format!("{hold}?wait=0.1")) {
             assert_eq!(
                 as_administrator(&project, "SELECT COUNT(*) FROM SILVER.T, GOLD.FCT_T, GOLD.RPT_T"),
                 json!([["1"]])
             );
-            project.cloud().control(Method::POST, &format!("{hold}/release"), &json!({}));
+            project.cloud().release(hold);
             reads += 1;
         }
     }

@@ -4,23 +4,18 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{DAY1, DAY2, DAY3, Output, Project, Running};
+use crate::harness::{DAY1, DAY2, DAY3, Project, Running, with};
 
 on_both_warehouses!(each_file_lands_once_and_again_when_changed);
 
 pub fn drop_pipeline(project: &Project, settle: &str, more: Value) {
-    let mut settings = json!({"source": {"type": "file", "path": "drop/*", "new_files_only": true, "settle": settle}});
-    settings.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    project.pipeline(settings);
+    let settings = json!({"source": {"type": "file", "path": "drop/*", "new_files_only": true, "settle": settle}});
+    project.pipeline(with(settings, more));
 }
 
 pub fn deliver(project: &Project, name: &str, id: u32) {
     project.write("drop/.upload", format!("id\n{id}\n"));
     fs::rename(project.path("drop/.upload"), project.path(&format!("drop/{name}"))).unwrap();
-}
-
-fn run(project: &Project, batch: &str) -> Output {
-    project.medalist(&["run", "--batch-id", batch])
 }
 
 fn bronze(project: &Project) -> Vec<String> {
@@ -32,20 +27,20 @@ fn each_file_lands_once_and_again_when_changed(project: &Project) {
     deliver(project, "a.csv", 1);
     deliver(project, "b.csv", 2);
     deliver(project, "c.csv.part", 9);
-    run(project, DAY1).succeeds();
+    project.step("run", DAY1).succeeds();
     deliver(project, "a.csv", 1);
-    run(project, DAY2).exits(99).says(&["no new file"]);
+    project.step("run", DAY2).exits(99).says(&["no new file"]);
 
     deliver(project, "b.csv", 3);
     deliver(project, "c.csv", 4);
-    run(project, DAY2).succeeds();
+    project.step("run", DAY2).succeeds();
     fs::remove_file(project.path("drop/c.csv")).unwrap();
     deliver(project, "d.csv", 5);
-    run(project, DAY2).succeeds();
+    project.step("run", DAY2).succeeds();
     deliver(project, "b.csv", 2);
-    run(project, DAY1).succeeds();
+    project.step("run", DAY1).succeeds();
     assert_eq!(bronze(project), ["15|1", "15|2", "16|3", "16|4", "16|5"]);
-    run(project, DAY3).succeeds();
+    project.step("run", DAY3).succeeds();
     assert_eq!(bronze(project)[5..], ["17|2"]);
 }
 
@@ -59,7 +54,7 @@ fn two_batches_that_extracted_one_file_do_not_both_land_it() {
     project.steps(&["extract", "stage"], DAY2, "").succeeds();
     project.medalist(&["load", "--batch-id", DAY2]).succeeds();
     project.medalist(&["load", "--batch-id", DAY1]).exits(65).says(&["drop/a.csv has landed with batch 2026-01-16"]);
-    run(project, DAY1).succeeds();
+    project.step("run", DAY1).succeeds();
     assert_eq!(bronze(project), ["16|1", "16|2"]);
 }
 
@@ -68,13 +63,13 @@ fn append_takes_only_what_is_new_until_a_reset() {
     let project = &Project::new();
     drop_pipeline(project, "0s", json!({"strategy": "append"}));
     deliver(project, "a.csv", 1);
-    run(project, DAY1).succeeds();
+    project.step("run", DAY1).succeeds();
     deliver(project, "b.csv", 2);
-    run(project, DAY1).succeeds();
-    run(project, DAY1).succeeds();
+    project.step("run", DAY1).succeeds();
+    project.step("run", DAY1).succeeds();
     assert!(project.medalist(&["state"]).succeeds().stdout.contains("2 files seen"));
     project.medalist(&["state", "--reset"]).succeeds();
-    run(project, DAY2).succeeds();
+    project.step("run", DAY2).succeeds();
     assert_eq!(bronze(project), ["15|1", "15|2", "16|1", "16|2"]);
 }
 
@@ -87,10 +82,10 @@ fn a_file_that_is_still_being_written_waits() {
     let finish = |name: &str| fs::File::open(project.path(name)).unwrap().set_modified(long_ago).unwrap();
     finish("drop/done.csv");
     project.write("drop/growing.csv", "id\n2");
-    run(project, DAY1).succeeds().says(&["drop/growing.csv is still being written"]);
+    project.step("run", DAY1).succeeds().says(&["drop/growing.csv is still being written"]);
     project.write("drop/growing.csv", "id\n23\n");
     finish("drop/growing.csv");
-    run(project, DAY2).succeeds();
+    project.step("run", DAY2).succeeds();
     assert_eq!(bronze(project), ["15|1", "16|23"]);
 
     drop_pipeline(project, "2s", json!({}));

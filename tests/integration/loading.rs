@@ -1,10 +1,10 @@
 //! Strategies, drift, guards and the ledger.
 
-use std::{fs, process::Stdio};
+use std::fs;
 
 use serde_json::json;
 
-use crate::harness::{DAY1, DAY2, DAY3, Output, Project};
+use crate::harness::{DAY1, DAY2, DAY3, Project, Running};
 
 on_both_warehouses!(
     bronze_keeps_the_text_and_adds_metadata,
@@ -140,9 +140,9 @@ fn a_large_batch_may_not_shrink_by_half(project: &Project) {
 fn two_first_loads_of_a_batch_leave_one_copy(project: &Project) {
     project.pipeline(json!({}));
     project.steps(&["extract", "stage"], DAY1, "id\n1\n2\n").succeeds();
-    let start = || project.command(&["load", "--batch-id", DAY1]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let start = || Running::start(&mut project.command(&["load", "--batch-id", DAY1]));
     for loader in [start(), start(), start()] {
-        Output::of(loader.unwrap().wait_with_output().unwrap()).succeeds();
+        loader.finish().succeeds();
     }
     assert_eq!(project.rows(IDS), ["1", "2"]);
     assert_eq!(project.rows("SELECT LOAD_NUMBER FROM OPS.LOADS ORDER BY 1"), ["1", "2", "3"]);
@@ -214,14 +214,8 @@ fn a_load_into_an_existing_table_takes_eight_statements() {
     let project = Project::on_snowflake();
     project.pipeline(json!({}));
     project.run(DAY1, "id\n1\n").succeeds();
-    let sent = || {
-        let log = project.cloud().control(reqwest::Method::GET, "/users/loader/statements", &json!({}));
-        let verb = |statement: &serde_json::Value| {
-            statement["sql"].as_str().unwrap().split_whitespace().next().unwrap().to_owned()
-        };
-        log["statements"].as_array().unwrap().iter().map(verb).collect::<Vec<_>>()
-    };
-    let before = sent().len();
+    let before = project.cloud().verbs().len();
     project.steps(&["extract", "stage", "load"], DAY2, "id\n2\n").succeeds();
-    assert_eq!(sent()[before..], ["SELECT", "BEGIN", "UPDATE", "SELECT", "DELETE", "COPY", "INSERT", "COMMIT"]);
+    let sent = project.cloud().verbs().split_off(before);
+    assert_eq!(sent, ["SELECT", "BEGIN", "UPDATE", "SELECT", "DELETE", "COPY", "INSERT", "COMMIT"]);
 }

@@ -1,6 +1,5 @@
 //! `medalist migrate`, on both warehouses.
 
-use reqwest::Method;
 use serde_json::json;
 
 use crate::harness::{DAY1, DAY2, Output, Project, Running};
@@ -190,18 +189,13 @@ fn on_snowflake_run_does_not_migrate_and_two_migrates_take_turns() {
     script(&project, "V1__row.sql", &format!("{LOG} INSERT INTO BRONZE.LOG VALUES ('once')"));
     assert!(changes(&project.run(DAY1, "id\n1\n").succeeds()).is_empty());
 
-    let control = |method, path: &str, body| project.cloud().control(method, &format!("/users/loader{path}"), &body);
-    let hold = control(Method::POST, "/faults", json!({"action": "hold", "match": "^INSERT INTO BRONZE.LOG"}));
-    let hold = format!("/faults/{}", hold["id"]);
+    let cloud = project.cloud();
+    let hold = cloud.arm(&json!({"action": "hold", "match": "^INSERT INTO BRONZE.LOG"}));
     let start = || Running::start(&mut project.command(&["migrate"]));
-    let first = start().until(|_| control(Method::GET, &hold, json!({}))["reached"] == true);
-    let is_blocked = || {
-        let log = control(Method::GET, "/statements", json!({}));
-        log["statements"].as_array().unwrap().iter().any(|statement| statement["state"] == "blocked")
-    };
+    let first = start().until(|_| cloud.has_struck(&hold));
     // With no lock, the second would apply the script here.
-    let second = start().until(|log| is_blocked() || log.contains("applying"));
-    control(Method::POST, &format!("{hold}/release"), json!({}));
+    let second = start().until(|log| cloud.waits_for_a_lock() || log.contains("applying"));
+    cloud.release(&hold);
     first.finish().succeeds();
     assert_eq!(second.finish().succeeds().stdout, "Nothing to migrate.\n");
     assert_eq!(project.rows("SELECT A FROM BRONZE.LOG"), ["once"]);

@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, process::Command};
 
-use reqwest::Method;
 use serde_json::json;
 
 use crate::{
@@ -17,7 +16,7 @@ const HISTORY: &str = "SELECT VERSION, DESCRIPTION, SCRIPT, SCRIPT_TYPE, CHECKSU
 /// The sample client's scripts, and two that lean on Jinja, YAML's types and line ends.
 fn sample(cloud: &Cloud) -> Project {
     // On a real account, the SQL of `plan --bootstrap` has made it.
-    cloud.control(Method::POST, "/sql", &json!({"sql": [format!("CREATE SCHEMA {DATABASE}.BRONZE")]}));
+    cloud.sql(format!("CREATE SCHEMA {DATABASE}.BRONZE"));
     let project = Project::new().with_variables(cloud.variables());
     project.copy_from_repository("config/**/*");
     project.copy_from_repository("schemachange/**/*");

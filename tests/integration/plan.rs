@@ -1,6 +1,5 @@
 //! `plan` and `plan --bootstrap`.
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::{DAY1, DAY2, Project};
@@ -46,9 +45,7 @@ fn the_plan_is_what_a_run_sends() {
 
     let attempt = regex::Regex::new(r"\d{8}T\d{6}\.\d+Z-[0-9a-f]{8}").unwrap();
     let comparable = |sql: &str| attempt.replace_all(sql.split(" VALUES ").next().unwrap(), "{attempt}").into_owned();
-    let log = project.cloud().control(Method::GET, "/users/loader/statements", &json!({}));
-    let sent =
-        log["statements"].as_array().unwrap().iter().map(|statement| comparable(statement["sql"].as_str().unwrap()));
+    let sent = project.cloud().sent().into_iter().map(|sql| comparable(&sql));
     let mut sent = sent.filter(|sql| !sql.contains("INFORMATION_SCHEMA") && !sql.starts_with("CREATE SCHEMA"));
 
     let plan = |batch| project.medalist(&["plan", "--json", "--batch-id", batch]).succeeds().summary()["plan"].clone();

@@ -22,10 +22,6 @@ pub fn to_silver(project: &Project, mut source: Value) {
     project.pipeline(json!({"source": source, "key": "id", "silver": silver}));
 }
 
-pub fn step(project: &Project, step: &str, batch: &str) -> Output {
-    project.medalist(&[step, "--batch-id", batch])
-}
-
 #[track_caller]
 pub fn assert_never_shown(secret: &str, project: &Project, outputs: &[Output]) {
     for output in outputs {
@@ -56,18 +52,18 @@ fn a_signed_url_lands_once_and_again_when_it_changes() {
         to_silver(&project, json!({"path": path, "new_files_only": true}));
     };
     sign(SIGNATURE);
-    let mut outputs = vec![step(&project, "plan", DAY1).succeeds(), step(&project, "run", DAY1).succeeds()];
+    let mut outputs = vec![project.step("plan", DAY1).succeeds(), project.step("run", DAY1).succeeds()];
     assert!(outputs[0].stdout.contains("/in/t.csv"));
     assert_eq!(server.requests().iter().map(|asked| asked.param("sig")).collect::<Vec<_>>(), [Some(SIGNATURE)]);
 
     sign(&format!("{SIGNATURE}2"));
-    outputs.push(step(&project, "run", DAY2).exits(99));
+    outputs.push(project.step("run", DAY2).exits(99));
     *reply.lock().unwrap() = csv("id,x\n1,b\n").header("ETag", "\"2\"");
-    outputs.push(step(&project, "run", DAY3).succeeds());
+    outputs.push(project.step("run", DAY3).succeeds());
     assert_eq!(project.rows("SELECT X, (SELECT COUNT(*) FROM BRONZE.SRC_T) AS N FROM SILVER.T"), ["b|2"]);
 
     to_silver(&project, json!({"path": format!("{}/{{batchid}}.csv?sig={SIGNATURE}", server.url)}));
-    outputs.push(step(&project, "plan", DAY1).exits(2).says(&["no placeholder {batchid}"]));
+    outputs.push(project.step("plan", DAY1).exits(2).says(&["no placeholder {batchid}"]));
     assert_never_shown(SIGNATURE, &project, &outputs);
 }
 
@@ -77,16 +73,16 @@ fn a_large_file_is_told_by_its_date_and_one_with_no_version_by_its_content() {
     let (server, reply) = serving(csv(large.clone()).header("Last-Modified", "Thu, 15 Jan 2026 09:00:00 GMT"));
     let project = Project::new();
     to_silver(&project, json!({"path": format!("{}/t.csv", server.url), "new_files_only": true, "settle": "0s"}));
-    step(&project, "extract", DAY1).succeeds();
+    project.step("extract", DAY1).succeeds();
     assert!(project.lake_objects().iter().any(|(_, content)| content == large.as_bytes()));
 
     let project = Project::new();
     to_silver(&project, json!({"path": format!("{}/t.csv", server.url), "new_files_only": true}));
     *reply.lock().unwrap() = csv("id,x\n1,a\n");
-    step(&project, "run", DAY1).succeeds();
-    step(&project, "run", DAY2).exits(99);
+    project.step("run", DAY1).succeeds();
+    project.step("run", DAY2).exits(99);
     *reply.lock().unwrap() = csv("id,x\n1,b\n");
-    step(&project, "run", DAY3).succeeds();
+    project.step("run", DAY3).succeeds();
     assert_eq!(project.rows("SELECT X FROM SILVER.T"), ["b"]);
 }
 
@@ -100,7 +96,7 @@ fn each_failure_has_its_exit_code_and_keeps_nothing() {
     let outputs =
         [(echo(404), 99), (echo(401), 2), (echo(403), 2), (echo(503), 75), (cut, 75)].map(|(answer, code)| {
             *reply.lock().unwrap() = answer;
-            step(&project, "extract", DAY1).exits(code).says(&["/2026-01-15.csv"])
+            project.step("extract", DAY1).exits(code).says(&["/2026-01-15.csv"])
         });
     assert_never_shown(SIGNATURE, &project, &outputs);
     assert_eq!(project.lake_objects(), []);
@@ -113,7 +109,7 @@ fn credentials_do_not_follow_a_redirect_to_another_host() {
     let project = Project::new().with_variables([("KEY", "header-key")]);
     let (auth, headers) = (json!({"type": "bearer", "token": "the-token"}), json!({"X-Key": "${KEY}"}));
     to_silver(&project, json!({"path": format!("{}/t.csv", home.url), "auth": auth, "headers": headers}));
-    step(&project, "extract", DAY1).succeeds();
+    project.step("extract", DAY1).succeeds();
     let (first, second) = (&home.requests()[0], &other.requests()[0]);
     assert_eq!((first.bearer(), first.header("x-key")), ("the-token", "header-key"));
     assert_eq!((second.bearer(), second.header("x-key")), ("", ""));
@@ -130,7 +126,7 @@ fn a_password_that_could_pass_for_a_host_and_path_is_not_shown() {
         ("https://me:12/", "${UNSET_HOST}", 0),
     ] {
         to_silver(&project, json!({"path": format!("{start}SEKRET@{host}/a.csv")}));
-        assert_never_shown("SEKRET", &project, &[step(&project, "plan", DAY1).exits(code)]);
+        assert_never_shown("SEKRET", &project, &[project.step("plan", DAY1).exits(code)]);
     }
 }
 
@@ -138,7 +134,7 @@ fn a_password_that_could_pass_for_a_host_and_path_is_not_shown() {
 fn the_keys_of_another_scheme_are_unknown() {
     let project = Project::new();
     to_silver(&project, json!({"path": "data/t.csv", "host_key": "x", "headers": {"a": "b"}}));
-    step(&project, "plan", DAY1).exits(2).says(&["unknown key `host_key`", "unknown key `headers`"]);
+    project.step("plan", DAY1).exits(2).says(&["unknown key `host_key`", "unknown key `headers`"]);
 }
 
 #[test]
@@ -163,8 +159,8 @@ fn the_certificate_is_checked() {
     });
     let project = Project::new();
     to_silver(&project, json!({"path": path}));
-    step(&project, "extract", DAY1).exits(2).says(&["invalid peer certificate"]);
+    project.step("extract", DAY1).exits(2).says(&["invalid peer certificate"]);
     let project = project.with_variables([("REQUESTS_CA_BUNDLE", format!("{tls}/ca.pem"))]);
-    step(&project, "run", DAY1).succeeds();
+    project.step("run", DAY1).succeeds();
     assert_eq!(project.rows("SELECT X FROM SILVER.T"), ["a"]);
 }

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    harness::{DAY1, DAY2, DAY3, Output, Project},
-    remote_files_https::{assert_never_shown, step, to_silver},
+    harness::{DAY1, DAY2, DAY3, Output, Project, with},
+    remote_files_https::{assert_never_shown, to_silver},
 };
 
 /// The server shares this machine's disk, so it serves the project's own folder `out`.
@@ -35,14 +35,13 @@ impl Remote {
     /// Signs in with the password in the URL and trusts the Ed25519 host key, unless `settings` say otherwise.
     fn source(&self, glob: &str, settings: Value) {
         let path = format!("{}{}/{glob}", self.server, self.project.path("out").display());
-        let mut source = json!({"path": path, "host_key": key_text("host_ed25519.pub")});
-        source.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-        to_silver(&self.project, source);
+        let source = json!({"path": path, "host_key": key_text("host_ed25519.pub")});
+        to_silver(&self.project, with(source, settings));
     }
 
     fn extract(&self, glob: &str, settings: Value) -> Output {
         self.source(glob, settings);
-        step(&self.project, "extract", DAY1)
+        self.project.step("extract", DAY1)
     }
 
     /// Puts a relay in front of the server, which passes `bytes` of its replies and then hangs up or falls silent.
@@ -85,20 +84,20 @@ fn each_file_lands_once_and_a_changed_one_again() {
     let remote = Remote::new();
     let project = &remote.project;
     remote.source("**/*.csv", json!({"new_files_only": true, "settle": "0s"}));
-    let mut outputs = vec![step(project, "plan", DAY1).succeeds(), step(project, "run", DAY1).exits(99)];
+    let mut outputs = vec![project.step("plan", DAY1).succeeds(), project.step("run", DAY1).exits(99)];
     project.write("out/a.csv", "id,x\n1,a\n");
     project.write("out/deep/er/é b.csv", "id,x\n2,b\n");
     for passed_over in ["out/.c.csv", "out/.old/c.csv", "out/c.txt"] {
         project.write(passed_over, "id,x\n9,no\n");
     }
     symlink(project.path("out"), project.path("out/deep/circle")).unwrap();
-    outputs.push(step(project, "run", DAY1).succeeds());
-    outputs.push(step(project, "run", DAY2).exits(99));
+    outputs.push(project.step("run", DAY1).succeeds());
+    outputs.push(project.step("run", DAY2).exits(99));
 
     project.write("out/a.csv", "id,x\n1,new\n");
     project.write("elsewhere.csv", "id,x\n3,linked\n");
     symlink(project.path("elsewhere.csv"), project.path("out/link.csv")).unwrap();
-    outputs.push(step(project, "run", DAY3).succeeds());
+    outputs.push(project.step("run", DAY3).succeeds());
     let rows = project.rows("SELECT X, (SELECT COUNT(*) FROM BRONZE.SRC_T) AS N FROM SILVER.T ORDER BY ID");
     assert_eq!(rows, ["new|4", "b|4", "linked|4"]);
     assert_never_shown(remote.server.password().unwrap(), project, &outputs);
@@ -184,7 +183,7 @@ fn a_lost_or_stalled_connection_keeps_nothing() {
         remote.project.write("out/a.csv", format!("id,x\n{}", "1,a\n".repeat(500_000)));
         remote.fail_after(1_000_000, hangs_up);
         remote.source("a.csv", json!({"timeout": timeout}));
-        step(&remote.project, "run", DAY1).exits(75).says(&["out/a.csv", why]);
+        remote.project.step("run", DAY1).exits(75).says(&["out/a.csv", why]);
         assert_eq!(remote.project.lake_objects(), []);
     }
 }

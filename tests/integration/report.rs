@@ -25,6 +25,15 @@ fn a_project_that_never_ran_has_a_report() {
 }
 
 #[test]
+fn a_report_replaces_only_a_page() {
+    let project = Project::new();
+    project.pipeline(json!({}));
+    project.medalist(&["report", "--output", "config/clients/acme.yml"]).exits(2).says(&["is no HTML page"]);
+    project.medalist(&["report"]).succeeds();
+    project.medalist(&["report"]).succeeds();
+}
+
+#[test]
 #[ignore = "needs Chromium: run tests/run"]
 fn users_text_stays_text_in_a_browser() {
     let project = Project::new();

@@ -75,7 +75,7 @@ fn a_local_run_stores_no_secret_and_the_search_would_find_one() {
 #[ignore = "needs LocalStack and the mocked Snowflake: run tests/run"]
 fn no_sign_in_renewal_or_failure_leaves_a_secret() {
     let project = with_silver(Project::on_snowflake());
-    let control = |method, path: &str, body| project.cloud().control(method, &format!("/users/loader{path}"), &body);
+    let control = |method, path: &str, body| project.cloud().loader(method, path, &body);
     control(Method::POST, "/faults", json!({"action": "expire_token", "match": "^COPY"}));
     control(Method::POST, "/faults", json!({"action": "drop", "match": "^COMMIT"}));
     watched(&project, &RUN, &[]).succeeds();

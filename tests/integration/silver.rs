@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{DAY1, DAY2, DAY3, Project};
+use crate::harness::{DAY1, DAY2, DAY3, Project, with};
 
 on_both_warehouses!(
     casts_never_guess,
@@ -18,9 +18,8 @@ on_both_warehouses!(
 const VALUES: &str = "SELECT X FROM SILVER.T ORDER BY ID";
 
 fn versioned(project: &Project, strategy: &str, more: Value) {
-    let mut silver = json!({"latest_by": "v", "columns": {"id": "INTEGER", "v": "INTEGER", "x": "VARCHAR"}});
-    silver.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    project.pipeline(json!({"key": "id", "strategy": strategy, "silver": silver}));
+    let silver = json!({"latest_by": "v", "columns": {"id": "INTEGER", "v": "INTEGER", "x": "VARCHAR"}});
+    project.pipeline(json!({"key": "id", "strategy": strategy, "silver": with(silver, more)}));
 }
 
 /// Each column's declaration, then texts with what they become; `!` is quarantine.

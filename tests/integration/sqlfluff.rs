@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, process::Command};
 
 use regex::Regex;
-use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::harness::{DAY1, DAY2, Output, Project, tool};
 
@@ -105,8 +104,7 @@ fn all_generated_sql_parses_as_snowflake() {
     write_model(&project, MODELS[3].0, MODELS[3].1, "id, 2 as added");
     project.run(DAY2, "id,a,more\n2,,x\n").succeeds();
     project.medalist(&["doctor"]).succeeds();
-    let log = project.cloud().control(Method::GET, "/users/loader/statements", &json!({}));
-    let mut statements = planned(&log, false);
+    let mut statements = project.cloud().sent();
 
     // The mock has no dynamic tables, clustering or secure views.
     let dynamic = "materialized='dynamic_table', target_lag='1 hour', snowflake_warehouse='wh', refresh_mode='auto'";

@@ -1,6 +1,5 @@
 //! `medalist status`.
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::{DAY1, DAY2, DAY3, Project};
@@ -27,11 +26,6 @@ fn has_problem(status: &Value, kind: &str, message: &str, command: &str) {
     assert_eq!(text("command").trim_end_matches(" --env dev"), format!("medalist {command}"));
 }
 
-fn statements(project: &Project) -> Vec<String> {
-    let log = project.cloud().control(Method::GET, "/users/loader/statements", &json!({}));
-    log["statements"].as_array().unwrap().iter().map(|each| each["sql"].as_str().unwrap().to_owned()).collect()
-}
-
 fn a_project_that_never_ran_is_left_as_it_is(project: &Project) {
     let source = json!({"type": "database", "url": "${NOT_SET_ANYWHERE}", "table": "orders"});
     let dropped = json!({"source": {"type": "file", "path": "${NOT_SET_ANYWHERE}/{batch_id}.csv"}, "table": "B"});
@@ -43,7 +37,7 @@ fn a_project_that_never_ran_is_left_as_it_is(project: &Project) {
     assert_eq!(found["clients"][0]["pipelines"][1]["missing"], json!([{"from": DAY1, "to": DAY3, "batches": 3}]));
     assert!(!project.path(".medalist").exists());
     if !project.is_embedded() {
-        assert_eq!(Vec::from_iter(statements(project).iter().filter(|sql| !sql.starts_with("SELECT"))), [""; 0]);
+        assert_eq!(Vec::from_iter(project.cloud().sent().iter().filter(|sql| !sql.starts_with("SELECT"))), [""; 0]);
     }
 }
 
@@ -139,9 +133,9 @@ fn the_queries_do_not_grow_with_days_or_pipelines() {
     let project = Project::on_snowflake();
     let pipeline = |table| json!({"source": {"type": "file", "path": "data/{batch_id}.csv"}, "table": table, "silver": {"columns": {"id": "INTEGER"}}});
     let queries = |rows: u64| {
-        let earlier = statements(&project).len();
+        let earlier = project.cloud().sent().len();
         assert_eq!(status(&project, &[])["clients"][0]["rows"]["bronze"], rows);
-        statements(&project).split_off(earlier)
+        project.cloud().sent().split_off(earlier)
     };
     project.client("acme", &json!({"pipelines": {"a": pipeline("A")}}));
     project.run(DAY1, "id\n1\n").succeeds();
@@ -164,13 +158,4 @@ fn pruned_rows_are_not_lost() {
     let found = status(&project, &["--to", DAY2]);
     assert!(found["clients"][0]["rows"]["bronze"].as_u64().unwrap() < 2, "{found}");
     assert_eq!(found["problems"], json!([]));
-}
-
-#[test]
-fn a_report_replaces_only_a_page() {
-    let project = Project::new();
-    project.pipeline(json!({}));
-    project.medalist(&["report", "--output", "config/clients/acme.yml"]).exits(2).says(&["is no HTML page"]);
-    project.medalist(&["report"]).succeeds();
-    project.medalist(&["report"]).succeeds();
 }

@@ -116,11 +116,11 @@ fn an_s3_drop_survives_an_outage_of_the_warehouse() {
     project.pipeline(json!({"source": {"type": "file", "path": path, "new_files_only": true}}));
     project.cloud().put("a.csv", "id\n1\n");
     let outage = json!({"action": "status", "match": "^COPY", "times": null});
-    project.cloud().control(reqwest::Method::POST, "/users/loader/faults", &outage);
+    project.cloud().arm(&outage);
     let running = Running::start(&mut project.command(&["watch", "--interval", "1s"]));
     let running = running.until(|stderr| stderr.contains("ERROR"));
     project.cloud().put("b.csv", "id\n2\n");
-    project.cloud().control(reqwest::Method::DELETE, "/users/loader/faults", &json!({}));
+    project.cloud().loader(reqwest::Method::DELETE, "/faults", &json!({}));
     running.until(|stderr| stderr.contains("loaded ")).signal("TERM").finish().succeeds();
     once(project).succeeds();
     assert_eq!((runs(project), ids(project, "BRONZE.SRC_T")), (0, vec!["1".to_owned(), "2".to_owned()]));

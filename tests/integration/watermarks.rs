@@ -2,16 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{DAY1, DAY2, DAY3, Output, Project};
+use crate::harness::{DAY1, DAY2, DAY3, Output, Project, with};
 
 on_both_warehouses!(reruns_start_where_the_batch_first_did, a_failed_load_moves_nothing);
 
 fn shop(project: &Project, watermark: Value, more: Value) {
     change(project, "CREATE TABLE IF NOT EXISTS t (id INTEGER, at TEXT, x TEXT)");
     let url = format!("sqlite://{}", project.path("shop.db").display());
-    let mut settings = json!({"source": {"type": "database", "url": url, "table": "t", "watermark": watermark}});
-    settings.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    project.pipeline(settings);
+    let settings = json!({"source": {"type": "database", "url": url, "table": "t", "watermark": watermark}});
+    project.pipeline(with(settings, more));
 }
 
 fn change(project: &Project, sql: &str) {

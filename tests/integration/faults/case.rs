@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, fs, process::Command};
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{DAY1, Output, Project, Running};
+use crate::harness::{Cloud, DAY1, Output, Project, Running};
 
 const BRONZE: &str = "SELECT 'bronze' AS T, ID, V FROM BRONZE.SRC_T";
 const SILVER: &str = "SELECT 'silver', CAST(ID AS VARCHAR), V FROM SILVER.T";
@@ -121,39 +121,17 @@ impl Case {
         file
     }
 
+    pub fn cloud(&self) -> &Cloud {
+        self.project.cloud()
+    }
+
     pub fn variable(&self, name: &str) -> String {
-        self.project.cloud().variables().into_iter().find(|(known, _)| known == name).unwrap().1
-    }
-
-    fn mock(&self, method: Method, path: &str, body: &Value) -> Value {
-        self.project.cloud().control(method, &format!("/users/loader/{path}"), body)
-    }
-
-    /// Scripts a fault, and gives its path.
-    pub fn arm(&self, fault: &Value) -> String {
-        format!("faults/{}", self.mock(Method::POST, "faults", fault)["id"])
-    }
-
-    pub fn has_struck(&self, fault: &str) -> bool {
-        self.mock(Method::GET, fault, &json!({}))["reached"] == true
-    }
-
-    pub fn release(&self, fault: &str) {
-        self.mock(Method::POST, &format!("{fault}/release"), &json!({}));
-    }
-
-    /// The mock's `statements` or `sessions`.
-    pub fn log(&self, of: &str) -> Vec<Value> {
-        self.mock(Method::GET, of, &json!({}))[of].as_array().unwrap().clone()
-    }
-
-    pub fn waits_for_a_lock(&self) -> bool {
-        self.log("statements").iter().any(|statement| statement["state"] == "blocked")
+        self.cloud().variables().into_iter().find(|(known, _)| known == name).unwrap().1
     }
 
     /// What Snowflake does in time to the session of a client that has gone.
     pub fn end_sessions(&self) {
-        self.mock(Method::DELETE, "sessions", &json!({}));
+        self.cloud().loader(Method::DELETE, "/sessions", &json!({}));
     }
 }
 

@@ -89,7 +89,7 @@ fn run(case: &Case, kill_at: Option<usize>) -> Vec<String> {
     }
     let passed = Arc::new(Mutex::new(Vec::new()));
     let record = passed.clone();
-    let proxy = Proxy::new(case.project.cloud(), move |side, request| {
+    let proxy = Proxy::new(case.cloud(), move |side, request| {
         let mut passed = record.lock().unwrap();
         passed.push(format!("{side} {request}"));
         if kill_at.is_some_and(|point| passed.len() >= point) { Verdict::Hold } else { Verdict::Pass }

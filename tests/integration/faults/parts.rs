@@ -60,9 +60,8 @@ fn more_than_a_thousand_parts_load_in_one_transaction() {
     }
     case.step("run").succeeds();
 
-    let statements = case.log("statements");
-    let verbs = statements.iter().filter_map(|statement| statement["sql"].as_str()?.split(' ').next());
-    let verbs: Vec<_> = verbs.filter(|verb| ["BEGIN", "COPY", "COMMIT"].contains(verb)).collect();
+    let mut verbs = case.cloud().verbs();
+    verbs.retain(|verb| ["BEGIN", "COPY", "COMMIT"].contains(&&**verb));
     assert_eq!(verbs, ["BEGIN", "COPY", "COPY", "COMMIT"]);
     let counts = case.project.rows("SELECT COUNT(*) AS N, COUNT(DISTINCT ID) AS IDS FROM BRONZE.SRC_T");
     assert_eq!(counts, [format!("{FILES}|{FILES}")]);

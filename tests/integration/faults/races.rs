@@ -15,12 +15,12 @@ fn two_first_loads_leave_one_copy(mut case: Case) {
         let _occupied = case.occupy_warehouse();
         [case.start("load"), case.start("load")].map(|loader| loader.until(|log| log.contains("waiting for")))
     } else {
-        let commit = case.arm(&json!({"action": "hold", "match": "^COMMIT"}));
-        let first = case.start("load").until(|_| case.has_struck(&commit));
+        let commit = case.cloud().arm(&json!({"action": "hold", "match": "^COMMIT"}));
+        let first = case.start("load").until(|_| case.cloud().has_struck(&commit));
         // With no lock, the second would finish here.
-        let second = case.start("load").until(|log| case.waits_for_a_lock() || log.contains("loaded"));
+        let second = case.start("load").until(|log| case.cloud().waits_for_a_lock() || log.contains("loaded"));
         case.bronze_is_old("before the first COMMIT");
-        case.release(&commit);
+        case.cloud().release(&commit);
         [first, second]
     };
     for loader in loaders {
@@ -37,12 +37,12 @@ fn a_stalled_loader_cannot_undo_a_newer_load(mut case: Case) {
         let _occupied = case.occupy_warehouse();
         (case.start("load").until(|log| log.contains("waiting for")).signal("STOP"), None)
     } else {
-        let begin = case.arm(&json!({"action": "hold", "match": "^BEGIN"}));
-        (case.start("load").until(|_| case.has_struck(&begin)), Some(begin))
+        let begin = case.cloud().arm(&json!({"action": "hold", "match": "^BEGIN"}));
+        (case.start("load").until(|_| case.cloud().has_struck(&begin)), Some(begin))
     };
     case.deliver();
     case.step("run").succeeds();
-    hold.inspect(|begin| case.release(begin));
+    hold.inspect(|begin| case.cloud().release(begin));
     stalled.signal("CONT").finish().exits(65).says(&["is older than"]);
     case.is_as_after_a_clean_run("after the stalled loader woke");
 }

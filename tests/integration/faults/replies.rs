@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Case;
@@ -34,22 +33,21 @@ fn a_passing_fault_loads_once(mut case: Case) {
     for (loads, (script, copies)) in (1..).zip(scripts) {
         let when = Value::from(script.clone()).to_string();
         case.stage();
-        let earlier = case.log("statements").len();
-        let faults: Vec<_> = script.iter().map(|fault| case.arm(fault)).collect();
+        let earlier = case.cloud().log("statements").len();
+        let faults: Vec<_> = script.iter().map(|fault| case.cloud().arm(fault)).collect();
         assert_eq!(case.step("load").succeeds().summary()["pipelines"][0]["rows_loaded"], 3, "{when}");
-        assert!(faults.iter().all(|fault| case.has_struck(fault)), "{when}");
+        assert!(faults.iter().all(|fault| case.cloud().has_struck(fault)), "{when}");
 
-        let statements = case.log("statements").split_off(earlier);
+        let statements = case.cloud().log("statements").split_off(earlier);
         let sent = statements.iter().filter(|statement| statement["sql"].as_str().unwrap().starts_with("COPY"));
         let sessions: Vec<_> = sent.map(|statement| statement["session_id"].to_string()).collect();
         assert_eq!((sessions.len(), HashSet::<_>::from_iter(&sessions).len()), (copies, copies), "{when}");
-        let ledger = json!({"sql": "SELECT COUNT(*) FROM ACME_DB_DEV.OPS.LOADS"});
-        assert_eq!(case.project.cloud().control(Method::POST, "/sql", &ledger)["rows"][0][0], format!("{loads}"));
+        assert_eq!(case.cloud().sql("SELECT COUNT(*) FROM ACME_DB_DEV.OPS.LOADS")[0][0], format!("{loads}"));
         case.bronze_is_new(&when);
     }
-    let silver_commit = case.arm(&json!({"action": "drop", "match": "^COMMIT", "when": "after", "nth": 2}));
+    let silver_commit = case.cloud().arm(&json!({"action": "drop", "match": "^COMMIT", "when": "after", "nth": 2}));
     case.step("transform").succeeds();
-    assert!(case.has_struck(&silver_commit));
+    assert!(case.cloud().has_struck(&silver_commit));
     case.is_as_after_a_clean_run("after them all");
 }
 
@@ -57,14 +55,13 @@ fn a_wrong_copy_rolls_back(mut case: Case) {
     case.deliver();
     case.step("run").succeeds();
     case.stage();
-    case.arm(&json!({"action": "short_copy", "match": "^COPY"}));
+    case.cloud().arm(&json!({"action": "short_copy", "match": "^COPY"}));
     case.step("load").exits(65).says(&["3 rows", "loaded 2", "rolled back"]);
     case.bronze_is_old("after a short COPY");
 
     let point_stage_at = |prefix: &str| {
         let url = case.variable("MEDALIST_STAGE_URL");
-        let sql = format!("CREATE OR REPLACE STAGE ACME_DB_DEV.OPS.LAKE URL = '{url}/{prefix}'");
-        case.project.cloud().control(Method::POST, "/sql", &json!({"sql": sql}));
+        case.cloud().sql(format!("CREATE OR REPLACE STAGE ACME_DB_DEV.OPS.LAKE URL = '{url}/{prefix}'"));
     };
     point_stage_at("elsewhere/");
     case.step("load").exits(65).says(&["part-00000", "stage"]);
@@ -72,7 +69,7 @@ fn a_wrong_copy_rolls_back(mut case: Case) {
     point_stage_at("");
 
     let outage = json!({"action": "status", "match": "^COMMIT", "times": 2});
-    case.arm(&outage);
+    case.cloud().arm(&outage);
     Running::start(case.command("load").env("MEDALIST_RETRIES", "1")).finish().exits(75).says(&["503"]);
     case.bronze_is_old("after an outage that outlasts the retries");
     case.recovers("after them all");
@@ -85,9 +82,9 @@ fn a_session_that_expires_in_its_transaction_commits_nothing() {
     case.deliver();
     case.step("run").succeeds();
     case.stage();
-    case.arm(&json!({"action": "expire_master_token", "match": "^COPY"}));
+    case.cloud().arm(&json!({"action": "expire_master_token", "match": "^COPY"}));
     // Nothing can roll the dead session back, so the next try starts from BEGIN and waits for its lock.
-    let waiting = case.start("load").until(|_| case.waits_for_a_lock());
+    let waiting = case.start("load").until(|_| case.cloud().waits_for_a_lock());
     case.bronze_is_old("while the expired session holds the lock");
     waiting.signal("TERM").finish().exits(75).says(&["expired"]);
     case.end_sessions();
@@ -102,7 +99,7 @@ fn every_request_to_s3_may_be_throttled_or_lose_its_reply() {
     for _first_load_then_reload in 0..2 {
         case.deliver();
         let mut tries = std::collections::HashMap::<String, u32>::new();
-        let proxy = Proxy::new(case.project.cloud(), move |side, request| {
+        let proxy = Proxy::new(case.cloud(), move |side, request| {
             if !["GET /t", "HEAD /t", "PUT /t"].iter().any(|start| request.starts_with(start)) {
                 return Verdict::Pass;
             }

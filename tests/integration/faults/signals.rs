@@ -36,19 +36,19 @@ fn a_copy_and_a_wait_for_its_lock_are_aborted_and_rolled_back() {
     case.step("run").succeeds();
     case.deliver();
     add_more_work(&case.project);
-    let copy = case.arm(&json!({"action": "hold", "match": "^COPY"}));
-    let copying = case.start("run").until(|_| case.has_struck(&copy));
-    stop(case.start("load").until(|_| case.waits_for_a_lock()), "INT");
+    let copy = case.cloud().arm(&json!({"action": "hold", "match": "^COPY"}));
+    let copying = case.start("run").until(|_| case.cloud().has_struck(&copy));
+    stop(case.start("load").until(|_| case.cloud().waits_for_a_lock()), "INT");
     stop(copying, "TERM");
 
-    let statements = case.log("statements");
+    let statements = case.cloud().log("statements");
     let verbs_that = |state: &str| -> Vec<_> {
         let chosen = statements.iter().filter(|statement| statement["state"] == state);
         chosen.filter_map(|statement| statement["sql"].as_str()?.split(' ').next()).collect()
     };
     assert_eq!(verbs_that("failed"), ["COPY", "UPDATE"]);
     assert_eq!(verbs_that("succeeded").iter().filter(|verb| **verb == "ROLLBACK").count(), 2);
-    assert!(case.log("sessions").iter().all(|session| session["open"] == false));
+    assert!(case.cloud().log("sessions").iter().all(|session| session["open"] == false));
     case.bronze_is_old("after the signals");
     case.recovers("after the signals");
 }
@@ -60,7 +60,7 @@ fn an_open_upload_is_aborted() {
     case.project.write(&format!("data/{DAY1}.csv"), "id,v\n".repeat(2 << 20));
     add_more_work(&case.project);
     let (held, holds) = mpsc::channel();
-    let proxy = Proxy::new(case.project.cloud(), move |_, request| {
+    let proxy = Proxy::new(case.cloud(), move |_, request| {
         if request.contains("partNumber") && held.send(()).is_ok() { Verdict::Hold } else { Verdict::Pass }
     });
     let bucket = case.variable("MEDALIST_INGEST_URL").replace("s3:/", &case.variable("AWS_ENDPOINT_URL"));

@@ -2,10 +2,12 @@
 
 use std::sync::LazyLock;
 
+use jsonwebtoken::DecodingKey;
 use reqwest::Method;
 use rsa::{
     RsaPrivateKey,
     pkcs8::{EncodePrivateKey, EncodePublicKey, LineEnding},
+    traits::PublicKeyParts,
 };
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -15,6 +17,11 @@ static KEY: LazyLock<RsaPrivateKey> = LazyLock::new(|| RsaPrivateKey::new(&mut r
 
 pub fn private_key() -> String {
     KEY.to_pkcs8_pem(LineEnding::LF).unwrap().to_string()
+}
+
+/// Checks a JWT that [`private_key`] signed.
+pub fn public_key() -> DecodingKey {
+    DecodingKey::from_rsa_raw_components(&KEY.n().to_bytes_be(), &KEY.e().to_bytes_be())
 }
 
 pub struct Cloud {
@@ -39,12 +46,12 @@ impl Cloud {
             request(Method::PUT, &format!("{}/{}-{bucket}", cloud.s3, cloud.name), Vec::new());
         }
         std::fs::write(cloud.key_file.path(), private_key()).unwrap();
-        let public_key = KEY.to_public_key().to_public_key_pem(LineEnding::LF).unwrap();
-        cloud.control(Method::PUT, "/users/loader", &json!({"public_key": public_key}));
+        let pem = KEY.to_public_key().to_public_key_pem(LineEnding::LF).unwrap();
+        cloud.loader(Method::PUT, "", &json!({"public_key": pem}));
         for database in databases {
             let stage = format!("CREATE STAGE {database}.OPS.LAKE URL = 's3://{}-stage/'", cloud.name);
             let sql = [format!("CREATE DATABASE {database}"), format!("CREATE SCHEMA {database}.OPS"), stage];
-            cloud.control(Method::POST, "/sql", &json!({"sql": sql}));
+            cloud.sql(sql);
         }
         cloud
     }
@@ -95,8 +102,49 @@ impl Cloud {
         objects
     }
 
-    /// Calls the mock's control API, below this account.
-    pub fn control(&self, method: Method, path: &str, body: &Value) -> Value {
+    /// Runs a statement, or a list of them, as an administrator. Gives the last one's rows.
+    pub fn sql(&self, sql: impl serde::Serialize) -> Value {
+        self.control(Method::POST, "/sql", &json!({"sql": sql}))["rows"].clone()
+    }
+
+    /// Scripts a fault, and gives its path below the loader.
+    pub fn arm(&self, fault: &Value) -> String {
+        format!("/faults/{}", self.loader(Method::POST, "/faults", fault)["id"])
+    }
+
+    pub fn has_struck(&self, fault: &str) -> bool {
+        self.loader(Method::GET, fault, &json!({}))["reached"] == true
+    }
+
+    pub fn release(&self, fault: &str) {
+        self.loader(Method::POST, &format!("{fault}/release"), &json!({}));
+    }
+
+    /// The mock's `statements` or `sessions`.
+    pub fn log(&self, of: &str) -> Vec<Value> {
+        self.loader(Method::GET, &format!("/{of}"), &json!({}))[of].as_array().unwrap().clone()
+    }
+
+    /// The text of each statement that medalist has sent.
+    pub fn sent(&self) -> Vec<String> {
+        self.log("statements").iter().map(|each| each["sql"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The first word of each.
+    pub fn verbs(&self) -> Vec<String> {
+        self.sent().iter().map(|sql| sql.split_whitespace().next().unwrap().to_owned()).collect()
+    }
+
+    pub fn waits_for_a_lock(&self) -> bool {
+        self.log("statements").iter().any(|statement| statement["state"] == "blocked")
+    }
+
+    /// Calls the mock's control API, below the user that medalist signs in as.
+    pub fn loader(&self, method: Method, path: &str, body: &Value) -> Value {
+        self.control(method, &format!("/users/loader{path}"), body)
+    }
+
+    fn control(&self, method: Method, path: &str, body: &Value) -> Value {
         let url = format!("{}/mock/accounts/{}{path}", self.snowflake, self.name);
         serde_json::from_slice(&request(method, &url, body.to_string().into())).unwrap()
     }

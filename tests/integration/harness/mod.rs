@@ -13,7 +13,7 @@ use std::{
     process::Command,
 };
 
-pub use cloud::{Cloud, private_key, request};
+pub use cloud::{Cloud, private_key, public_key, request};
 pub use output::Output;
 pub use running::Running;
 use serde_json::{Value, json};
@@ -128,9 +128,8 @@ impl Project {
 
     /// Writes pipeline `t`, with `settings` in place of or beside the usual ones.
     pub fn pipeline(&self, settings: Value) {
-        let mut pipeline = json!({"source": {"type": "file", "path": "data/{batch_id}.csv"}, "table": "SRC_T"});
-        pipeline.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-        self.client("acme", &json!({"pipelines": {"t": pipeline}}));
+        let usual = json!({"source": {"type": "file", "path": "data/{batch_id}.csv"}, "table": "SRC_T"});
+        self.client("acme", &json!({"pipelines": {"t": with(usual, settings)}}));
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -153,12 +152,16 @@ impl Project {
         Output::of(self.command(arguments).output().unwrap())
     }
 
+    pub fn step(&self, step: &str, batch: &str) -> Output {
+        self.medalist(&[step, "--batch-id", batch])
+    }
+
     /// Delivers `content` as the batch's file, and runs `steps` on it one by one. Gives the last one's output.
     pub fn steps(&self, steps: &[&str], batch: &str, content: impl AsRef<[u8]>) -> Output {
         self.write(&format!("data/{batch}.csv"), content);
         let (last, earlier) = steps.split_last().unwrap();
         for step in earlier {
-            self.medalist(&[step, "--batch-id", batch]).succeeds();
+            self.step(step, batch).succeeds();
         }
         self.medalist(&[last, "--batch-id", batch, "--json"])
     }
@@ -179,6 +182,12 @@ impl Project {
             .map(|row| row.values().map(|value| value.as_str().unwrap_or("∅")).collect::<Vec<_>>().join("|"))
             .collect()
     }
+}
+
+/// `settings` with `more` in place of or beside them.
+pub fn with(mut settings: Value, more: Value) -> Value {
+    settings.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    settings
 }
 
 /// The same numbers each time, unless `MEDALIST_TEST_SEED` chooses others.

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::conformance::{self, SECRET, Vendor, World, run_cases, too_many_requests, with};
-use crate::harness::{Project, Request, Response, Server};
+use super::conformance::{self, SECRET, Vendor, World, run_cases, too_many_requests};
+use crate::harness::{Project, Request, Response, Server, with};
 
 fn source(url: &str, secret: &str) -> Value {
     json!({"type": "bamboohr", "url": format!("{url}/api"), "api_key": secret, "fields": ["eeid", "firstName"]})

@@ -155,9 +155,3 @@ pub fn run_cases(project: &Project, cases: &[Case<'_>]) {
         assert!(errors.iter().any(is_it), "{name}: {errors:#?}");
     }
 }
-
-/// `source` with `more` in place of or beside its settings.
-pub fn with(mut source: Value, more: Value) -> Value {
-    source.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    source
-}

@@ -4,15 +4,14 @@ use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 use serde_json::{Map, Value, json};
 
 use super::conformance::{self, SECRET, Vendor, World};
-use crate::harness::{Output, Project, Request, Response, Server};
+use crate::harness::{Output, Project, Request, Response, Server, with};
 
 const USER: &str = "api@example.com";
 const FAILURE: &str = "Unexpected error occurred";
 
-fn source(url: &str, secret: &str, mut settings: Value) -> Value {
+fn source(url: &str, secret: &str, settings: Value) -> Value {
     let own = json!({"type": "gladly", "url": url, "user": USER, "token": secret, "rate_limit": "1000/s"});
-    settings.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
-    settings
+    with(settings, own)
 }
 
 fn refusal(status: u16) -> Response {

@@ -1,11 +1,10 @@
 //! Google's token endpoint, and what the tests of its two sources share.
 
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use rsa::{RsaPrivateKey, pkcs8::DecodePrivateKey, traits::PublicKeyParts};
+use jsonwebtoken::{Algorithm, Validation};
 use serde_json::{Map, Value, json};
 
 use super::conformance::{SECRET, World};
-use crate::harness::{DAY1, Output, Project, Request, Response, private_key};
+use crate::harness::{DAY1, Output, Project, Request, Response, private_key, public_key};
 
 const ROBOT: &str = "robot@acme.test";
 
@@ -47,13 +46,11 @@ pub fn gate(world: &mut World, request: &Request, scope: &str, user: Option<&str
 }
 
 fn verified(assertion: &str, request: &Request) -> Option<Value> {
-    let key = RsaPrivateKey::from_pkcs8_pem(&private_key()).unwrap();
-    let key = DecodingKey::from_rsa_raw_components(&key.n().to_bytes_be(), &key.e().to_bytes_be());
     let mut validation = Validation::new(Algorithm::RS256);
     validation.set_required_spec_claims(&["iss", "aud", "exp"]);
     validation.set_issuer(&[ROBOT]);
     validation.set_audience(&[format!("{}/token", request.url())]);
-    Some(jsonwebtoken::decode(assertion, &key, &validation).ok()?.claims)
+    Some(jsonwebtoken::decode(assertion, &public_key(), &validation).ok()?.claims)
 }
 
 pub fn error(code: u16, reason: &str, message: &str) -> Response {

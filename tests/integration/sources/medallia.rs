@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use jsonwebtoken::{DecodingKey, Validation};
 use serde_json::{Value, json};
 
-use super::conformance::{self, SECRET, Vendor, World, run_cases, too_many_requests, with};
-use crate::harness::{Project, Request, Response, Server};
+use super::conformance::{self, SECRET, Vendor, World, run_cases, too_many_requests};
+use crate::harness::{Project, Request, Response, Server, with};
 
 fn cloud_source(url: &str, secret: &str) -> Value {
     json!({"type": "medallia", "product": "experience_cloud", "url": url, "token_url": format!("{url}/oauth/acme/token"),

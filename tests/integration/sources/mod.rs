@@ -1,4 +1,4 @@
-//! The API sources, each against a server written from its vendor's contract.
+//! The sources other than files: each API against a server written from its vendor's contract, and real databases.
 
 mod bamboohr;
 mod conformance;

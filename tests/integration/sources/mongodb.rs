@@ -7,8 +7,8 @@ use mongodb::{
 use serde_json::{Map, Value, json};
 use tokio::runtime::Runtime;
 
-use super::conformance::{run_cases, with};
-use crate::harness::{DAY1, DAY2, DAY3, Project};
+use super::conformance::run_cases;
+use crate::harness::{DAY1, DAY2, DAY3, Project, with};
 
 /// A database for one test.
 struct Mongo {

@@ -1,14 +1,13 @@
 //! The `salesforce` source.
 
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use rsa::{RsaPrivateKey, pkcs8::DecodePrivateKey, traits::PublicKeyParts};
+use jsonwebtoken::{Algorithm, Validation};
 use serde_json::{Value, json};
 
 use super::{
-    conformance::{self, SECRET, Vendor, World, run_cases, with},
+    conformance::{self, SECRET, Vendor, World, run_cases},
     watermarks::run_twice,
 };
-use crate::harness::{Project, Request, Response, Server, private_key};
+use crate::harness::{Project, Request, Response, Server, private_key, public_key, with};
 
 fn source(url: &str, secret: &str) -> Value {
     json!({"type": "salesforce", "url": url, "client_id": "me", "client_secret": secret, "object": "Case"})
@@ -24,11 +23,9 @@ fn is_granted(request: &Request) -> bool {
         "client_credentials" => request.basic() == format!("me:{SECRET}"),
         "refresh_token" => form["client_id"] == "me" && form["refresh_token"] == SECRET,
         "urn:ietf:params:oauth:grant-type:jwt-bearer" => {
-            let key = RsaPrivateKey::from_pkcs8_pem(&private_key()).unwrap();
-            let key = DecodingKey::from_rsa_raw_components(&key.n().to_bytes_be(), &key.e().to_bytes_be());
             let mut rules = Validation::new(Algorithm::RS256);
             rules.set_audience(&["https://login.salesforce.com"]);
-            jsonwebtoken::decode::<Value>(&form["assertion"], &key, &rules)
+            jsonwebtoken::decode::<Value>(&form["assertion"], &public_key(), &rules)
                 .is_ok_and(|jwt| jwt.claims["iss"] == "me" && jwt.claims["sub"] == "ana")
         }
         _ => false,

@@ -4,13 +4,12 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde_json::{Map, Value, json};
 
 use super::conformance::{self, SECRET, Vendor, World, too_many_requests};
-use crate::harness::{DAY1, Project, Request, Response, Server};
+use crate::harness::{DAY1, Project, Request, Response, Server, with};
 
 fn source(url: &str, settings: Value) -> Value {
-    let mut source = json!({"type": "sprout", "url": format!("{url}/v1"), "token_url": format!("{url}/token"),
+    let source = json!({"type": "sprout", "url": format!("{url}/v1"), "token_url": format!("{url}/token"),
                             "customer_id": 5, "group_id": 7, "profile_ids": [11, "12,13"], "rate_limit": "1000/s"});
-    source.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-    source
+    with(source, settings)
 }
 
 fn refusal(status: u16) -> Response {

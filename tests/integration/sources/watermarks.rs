@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::conformance::{run_cases, with};
-use crate::harness::{DAY1, DAY2, Project, Request, Response, Server};
+use super::conformance::run_cases;
+use crate::harness::{DAY1, DAY2, Project, Request, Response, Server, with};
 
 /// Runs two batches of a pipeline for each source.
 pub fn run_twice(sources: &[Value]) -> Project {

@@ -30,13 +30,11 @@ mod watermarks;
 
 use serde_json::{Value, json};
 
-use crate::harness::{DAY1, Output, Project};
+use crate::harness::{DAY1, Output, Project, with};
 
 /// A `database` source at `url`, with `settings` in place of or beside those.
 fn source(url: &str, settings: Value) -> Value {
-    let mut source = json!({"type": "database", "url": url});
-    source.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
-    source
+    with(json!({"type": "database", "url": url}), settings)
 }
 
 /// Extracts every source in one process, each as a pipeline of its own.
@@ -63,5 +61,5 @@ fn assert_nothing_published(project: &Project) {
 }
 
 fn run(project: &Project, batch: &str) {
-    project.medalist(&["run", "--batch-id", batch]).succeeds();
+    project.step("run", batch).succeeds();
 }
