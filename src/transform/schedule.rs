@@ -1,6 +1,10 @@
 //! Running tasks that wait for one another, independent ones side by side.
 
-use std::{sync::mpsc, thread};
+use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::mpsc,
+    thread,
+};
 
 use crate::activity::in_this_span;
 
@@ -28,7 +32,9 @@ pub fn run<T: Send + Sync + Clone>(
             let ready = waiting.iter().enumerate().find_map(|(place, task)| Some((place, inputs(*task)?)));
             if let Some((place, inputs)) = ready.filter(|_| running < at_once.max(1)) {
                 let (task, sender, spare) = (waiting.remove(place), sender.clone(), inputs.clone());
-                let on_thread = move || sender.send((task, work(task, inputs))).is_ok();
+                // A thread that panicked without a word would be waited for for ever.
+                let caught = move || panic::catch_unwind(AssertUnwindSafe(|| work(task, inputs)));
+                let on_thread = move || sender.send((task, caught())).is_ok();
                 match thread::Builder::new().stack_size(STACK).spawn_scoped(threads, in_this_span(on_thread)) {
                     Ok(_) => running += 1,
                     Err(_) => outcomes[task] = Some(work(task, spare)),
@@ -37,7 +43,7 @@ pub fn run<T: Send + Sync + Clone>(
                 && let Ok((task, outcome)) = finished.recv()
             {
                 running -= 1;
-                outcomes[task] = Some(outcome);
+                outcomes[task] = Some(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause)));
             } else {
                 break;
             }
@@ -53,4 +59,21 @@ pub fn waits_for(parents: &[Vec<usize>], task: usize, other: usize) -> bool {
         open.extend(parents[next].iter().filter(|parent| !std::mem::replace(&mut seen[**parent], true)));
     }
     seen[other]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_panic_in_a_task_ends_the_run() {
+        let (sender, ended) = mpsc::channel();
+        thread::spawn(move || {
+            let work = |task, _| assert_ne!(task, 0, "planted");
+            sender.send(panic::catch_unwind(|| run(&[0, 1], &[vec![], vec![0]], 2, &work)).is_err())
+        });
+        assert_eq!(ended.recv_timeout(Duration::from_secs(60)), Ok(true));
+    }
 }
