@@ -9,8 +9,9 @@ use std::{
     time::Duration,
 };
 
-use flate2::read::{DeflateDecoder, GzDecoder};
+use flate2::read::GzDecoder;
 use sha2::{Digest, Sha256};
+use zip::ZipArchive;
 
 use super::wait;
 use crate::{
@@ -135,18 +136,10 @@ fn untar(tarball: impl Read) -> io::Result<Vec<u8>> {
     Err(not_in_archive())
 }
 
-/// Inflates what follows the library's local header. The pinned hash vouches for the result, so the rest of
-/// the zip format can be ignored.
 fn unzip(archive: &[u8]) -> io::Result<Vec<u8>> {
-    const LENGTHS_AT: usize = 26;
-    let content_at = |header: usize| {
-        let ([name_low, name_high, extra_low, extra_high], rest) =
-            archive.get(header + LENGTHS_AT..)?.split_first_chunk()?;
-        let (name, rest) = rest.split_at_checked(u16::from_le_bytes([*name_low, *name_high]).into())?;
-        rest.get(u16::from_le_bytes([*extra_low, *extra_high]).into()..).filter(|_| name == FILE_NAME.as_bytes())
-    };
-    let content = memchr::memmem::find_iter(archive, b"PK\x03\x04").find_map(content_at).ok_or_else(not_in_archive)?;
-    read_all(DeflateDecoder::new(content))
+    let mut archive = ZipArchive::new(io::Cursor::new(archive))?;
+    let index = archive.index_for_name(FILE_NAME).ok_or_else(not_in_archive)?;
+    read_all(archive.by_index(index)?)
 }
 
 fn read_all(mut source: impl Read) -> io::Result<Vec<u8>> {
@@ -164,6 +157,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use flate2::{Compression, read};
+    use zip::{ZipWriter, write::SimpleFileOptions};
 
     use super::*;
 
@@ -194,18 +188,16 @@ mod tests {
 
     #[test]
     fn finds_the_library_in_either_archive() {
-        let (mut tar, mut zip) = (tar::Builder::new(Vec::new()), Vec::new());
+        let (mut tar, mut zip) = (tar::Builder::new(Vec::new()), ZipWriter::new(io::Cursor::new(Vec::new())));
         for (name, content) in [("duckdb.h", &b"header"[..]), (FILE_NAME, b"library")] {
-            assert!(unzip(&zip).is_err());
             let mut header = tar::Header::new_gnu();
             header.set_size(content.len() as u64);
             tar.append_data(&mut header, format!("package/{name}"), content).unwrap();
-            let deflated = read_all(read::DeflateEncoder::new(content, Compression::fast())).unwrap();
-            let lengths = [name.len() as u8, 0, 2, 0];
-            zip.extend([&b"PK\x03\x04"[..], &[0; 22], &lengths, name.as_bytes(), b"xx", &deflated].concat());
+            zip.start_file(name, SimpleFileOptions::default()).unwrap();
+            zip.write_all(content).unwrap();
         }
         let tar = tar.into_inner().unwrap();
         assert_eq!(untar(read::GzEncoder::new(&tar[..], Compression::fast())).unwrap(), b"library");
-        assert_eq!(unzip(&zip).unwrap(), b"library");
+        assert_eq!(unzip(zip.finish().unwrap().get_ref()).unwrap(), b"library");
     }
 }
