@@ -4,7 +4,7 @@ use sqlparser::parser::Parser;
 
 use super::{
     Translator,
-    create::{only_options, skip_constraint},
+    definition::{only_options, skip_constraint},
     scope::{Column, Name, only, require},
     statement::{ACCOUNT_OBJECTS, column_comment, comment_on, nothing},
     template::quote,

@@ -1,7 +1,7 @@
 //! `+ - * / %` with Snowflake's precision and scale. DuckDB would overflow small types and divide in floating point.
 
 use super::{
-    functions::dates,
+    functions::{date_part::Part, dates},
     types::{MOST_DIGITS, Type},
     value::Value,
 };
@@ -16,7 +16,7 @@ pub fn add(left: &Value, sign: char, right: &Value) -> Result<Value> {
         Ok(Value::filled(&format!("($1 {sign} CAST($2 AS INTEGER))"), &[date, &days.integer()?], Type::Date))
     };
     match (left.ty, sign, right.ty) {
-        (Type::Date, '-', Type::Date | Type::Text) => dates::difference(dates::Part::Day, right, left),
+        (Type::Date, '-', Type::Date | Type::Text) => dates::difference(Part::Day, right, left),
         (Type::Date, _, _) => days(left, right),
         (_, '+', Type::Date) => days(right, left),
         _ => combine(left, right, &format!("($1 {sign} $2)"), |(whole1, s1), (whole2, s2)| {

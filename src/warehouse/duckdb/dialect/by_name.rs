@@ -1,6 +1,6 @@
 //! UNION BY NAME, as a union by position of queries that are given the same columns.
 
-use super::{query::Table, scope::Column, types::Type, value::Value};
+use super::{scope::Column, table::Table, types::Type, value::Value};
 use crate::domain::{Error, Ident, Result, sql::list};
 
 /// Each query with every name, in the order in which the names first come. What it lacks is NULL.
@@ -20,9 +20,7 @@ fn with_columns(table: &Table, names: &[&Ident]) -> Result<Table> {
         let mut named = table.columns.iter().enumerate().filter(|(_, column)| column.name == **name);
         let value = match (named.next(), named.next()) {
             (None, _) => Value::new("NULL", Type::Null),
-            (Some((index, Column { value, .. })), None) => {
-                Value::new(field(index), value.ty).with_offset(value.offset.passed_on())
-            }
+            (Some((index, Column { value, .. })), None) => value.passed_on_as(field(index)),
             _ => return Err(Error::other(format!("a query of UNION BY NAME has two columns named {name}"))),
         };
         Ok(Column { name: (*name).clone(), value })

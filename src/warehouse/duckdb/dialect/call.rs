@@ -115,7 +115,7 @@ impl Translator<'_, '_> {
             fixed => return Ok(fixed.to_string()),
         };
         let distance = match distance.as_ref() {
-            Expr::Interval(interval) => functions::dates::duration(&self.interval(interval)?),
+            Expr::Interval(interval) => functions::date_part::duration(&self.interval(interval)?),
             rows => self.value(rows)?.numeric()?.sql,
         };
         Ok(format!("{distance} {side}"))

@@ -2,9 +2,8 @@
 
 use super::{
     Translator,
-    query::Table,
     scope::{Column, Name},
-    table_functions::table,
+    table::Table,
     template::quote,
     tokens::Tokens,
     types::Type,
@@ -115,11 +114,11 @@ impl Translator<'_, '_> {
             ),
             "SCHEMATA" => {
                 let columns = [text("CATALOG_NAME", "database_name"), text("SCHEMA_NAME", "schema_name")];
-                return Ok(Some(table(&columns, &format!("duckdb_schemas() {filter} AND NOT internal"))));
+                return Ok(Some(Table::of(&columns, &format!("duckdb_schemas() {filter} AND NOT internal"))));
             }
             _ => return Err(unsupported(name.label())),
         };
-        Ok(Some(table(&[owner.as_slice(), &own].concat(), &format!("{from} {filter}"))))
+        Ok(Some(Table::of(&[owner.as_slice(), &own].concat(), &format!("{from} {filter}"))))
     }
 
     pub(super) fn show(&mut self, tokens: &mut Tokens) -> Result<String> {

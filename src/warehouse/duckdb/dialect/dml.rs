@@ -4,8 +4,8 @@ use sqlparser::{ast, parser::Parser};
 
 use super::{
     Translator,
-    query::same_width,
     scope::{Column, Name, require},
+    table::same_width,
     tokens::Tokens,
     types::Type,
     unsupported,

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, BinaryOperator, Expr, JsonPathElem, UnaryOperator};
 use super::{
     Translator, arithmetic,
     cast::{Invalid, unify},
-    functions::{self, dates, json},
+    functions::{self, date_part, dates, json},
     predicate,
     tokens::fold,
     too_complex,
@@ -126,12 +126,12 @@ impl Translator<'_, '_> {
         }
     }
 
-    pub(super) fn interval(&mut self, interval: &ast::Interval) -> Result<Vec<(i32, dates::Part)>> {
+    pub(super) fn interval(&mut self, interval: &ast::Interval) -> Result<Vec<(i32, date_part::Part)>> {
         if interval.last_field.is_some() {
             return Err(unsupported(interval));
         }
         let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-        dates::amounts(&format!("{} {unit}", self.value(&interval.value)?.constant("an INTERVAL")?))
+        date_part::amounts(&format!("{} {unit}", self.value(&interval.value)?.constant("an INTERVAL")?))
     }
 
     /// `a OR b OR …` without recursion: generated SQL has one term for each column of a wide table.
@@ -170,7 +170,7 @@ impl Translator<'_, '_> {
         let [column] = table.columns.as_slice() else {
             return Err(Error::other("a subquery that stands for a value must have one column"));
         };
-        Ok(Value::new(format!("({})", table.sql), column.value.ty).with_offset(column.value.offset.passed_on()))
+        Ok(column.value.passed_on_as(format!("({})", table.sql)))
     }
 
     /// `t.column[0].key`: names up to the first bracket, then a path.

@@ -5,10 +5,9 @@ use sqlparser::ast::{self, Expr, JoinConstraint, JoinOperator, TableFactor};
 use super::{
     Translator,
     cast::unify,
-    functions, predicate,
-    query::{Table, rename},
-    refuse_any,
+    functions, predicate, refuse_any,
     scope::{Column, Name, require},
+    table::{Table, rename},
     tokens::fold,
     unsupported,
 };

@@ -1,73 +1,24 @@
-//! Queries: WITH, set operations, VALUES, ORDER BY and LIMIT.
+//! Queries: WITH, set operations and VALUES.
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, Expr, SetExpr, SetOperator, SetQuantifier};
+use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 
 use super::{
     Translator,
     cast::common_type,
     refuse_any,
     scope::{Column, Name},
+    table::{Table, rename, same_width},
     tokens::fold,
     types::Type,
     unsupported,
     value::{Offset, Value},
 };
 use crate::domain::{
-    Error, Ident, Result,
+    Ident, Result,
     sql::{joined, list},
 };
-
-/// A translated query.
-#[derive(Clone, Debug)]
-pub struct Table {
-    pub sql: String,
-    pub columns: Vec<Column>,
-}
-
-impl Table {
-    pub fn select(columns: Vec<Column>, modifier: &str, rest: &str) -> Self {
-        let items = list(columns.iter().map(|column| format!("{} AS {}", column.value.sql, column.name)));
-        Self { sql: format!("SELECT {modifier}{items}{rest}"), columns }
-    }
-
-    /// The same rows, with `change` applied to each column.
-    pub fn mapped(self, mut change: impl FnMut(usize, &Value) -> Result<Value>) -> Result<Self> {
-        let mut changed = false;
-        let mut columns = Vec::new();
-        for (index, column) in self.columns.iter().enumerate() {
-            let before =
-                Value::new(format!("\"#{index}\""), column.value.ty).with_offset(column.value.offset.passed_on());
-            let value = change(index, &before)?;
-            changed |= value.sql != before.sql;
-            columns.push(Column { name: column.name.clone(), value });
-        }
-        if !changed {
-            return Ok(Self { columns, ..self });
-        }
-        let fields = list((0..columns.len()).map(|index| format!("\"#{index}\"")));
-        Ok(Self::select(columns, "", &format!(" FROM ({}) AS \"#rows\"({fields})", self.sql)))
-    }
-
-    pub fn converted(self, types: &[Type]) -> Result<Self> {
-        same_width(types.len(), self.columns.len())?;
-        self.mapped(|index, value| value.to(types.get(index).copied().unwrap_or(value.ty)))
-    }
-}
-
-pub fn same_width(wanted: usize, found: usize) -> Result<()> {
-    if wanted == found { Ok(()) } else { Err(Error::other(format!("expected {wanted} columns but found {found}"))) }
-}
-
-/// Gives the first columns the names that follow an alias.
-pub fn rename(columns: &mut [Column], alias: &ast::TableAlias) -> Result<()> {
-    same_width(alias.columns.len(), columns.len().min(alias.columns.len()))?;
-    for (column, new) in columns.iter_mut().zip(&alias.columns) {
-        column.name = fold(&new.name)?;
-    }
-    Ok(())
-}
 
 impl Translator<'_, '_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Table> {
@@ -208,62 +159,6 @@ impl Translator<'_, '_> {
         let names = list(columns.iter().map(|column| &column.name));
         Ok(Table { sql: format!("SELECT * FROM (VALUES {rows}) AS \"#values\"({names})"), columns })
     }
-
-    /// ` ORDER BY …` over a select list.
-    pub(super) fn order_by(&mut self, order: &ast::OrderBy, output: &[Column]) -> Result<String> {
-        let scope = self.scope()?;
-        scope.aliases = output.to_vec();
-        scope.aliases_first = true;
-        let key = |value: &Value| match output.iter().position(|column| column.value.sql == value.sql) {
-            Some(index) if value.ty != Type::Variant => (index + 1).to_string(),
-            _ => value.sort_key(),
-        };
-        let keys = match &order.kind {
-            ast::OrderByKind::All(options) => {
-                output.iter().map(|column| Ok(key(&column.value) + direction(options)?)).collect::<Result<Vec<_>>>()?
-            }
-            ast::OrderByKind::Expressions(items) => {
-                let keys = items.iter().map(|item| {
-                    let value = match by_position(&item.expr, output)? {
-                        Some(column) => column.value.clone(),
-                        None => self.value(&item.expr)?,
-                    };
-                    Ok(key(&value) + direction(&item.options)?)
-                });
-                keys.collect::<Result<_>>()?
-            }
-        };
-        Ok(format!(" ORDER BY {}", list(keys)))
-    }
-
-    /// ` ORDER BY …` in a window or an aggregate, or nothing.
-    pub(super) fn ordering(&mut self, items: &[ast::OrderByExpr]) -> Result<String> {
-        let keys = items.iter().map(|item| Ok(self.value(&item.expr)?.sort_key() + direction(&item.options)?));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
-        Ok(if keys.is_empty() { String::new() } else { format!(" ORDER BY {}", list(keys)) })
-    }
-
-    fn limit(&mut self, query: &ast::Query) -> Result<String> {
-        let (mut limit, offset) = match &query.limit_clause {
-            None => (None, None),
-            Some(ast::LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
-                (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
-            }
-            Some(other) => return Err(unsupported(other.to_string().trim())),
-        };
-        if let Some(fetch) = &query.fetch {
-            refuse_any(&[("this form of FETCH", fetch.with_ties || fetch.percent || fetch.quantity.is_none())])?;
-            limit = fetch.quantity.as_ref();
-        }
-        let mut sql = String::new();
-        for (keyword, count) in [("LIMIT", limit), ("OFFSET", offset)] {
-            let Some(count) = count.map(|count| self.value(count)).transpose()? else { continue };
-            if count.ty != Type::Null && count.literal.as_deref() != Some("") {
-                sql += &format!(" {keyword} {}", count.integer()?.sql);
-            }
-        }
-        Ok(sql)
-    }
 }
 
 /// The columns that rows of values form together.
@@ -275,28 +170,6 @@ fn shared_columns(names: Vec<Ident>, rows: &[Vec<Value>], types: Option<&[Type]>
         Ok(Column { value: Value::new(name.to_string(), ty).with_offset(Offset::shared(cells)), name })
     };
     names.into_iter().enumerate().map(column).collect()
-}
-
-/// The column that a bare number in ORDER BY or GROUP BY stands for.
-pub fn by_position<'c>(expr: &Expr, output: &'c [Column]) -> Result<Option<&'c Column>> {
-    let Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) = expr else { return Ok(None) };
-    let column = digits.parse::<usize>().ok().and_then(|position| output.get(position.checked_sub(1)?));
-    column.map(Some).ok_or_else(|| Error::other(format!("the select list has no column {digits}")))
-}
-
-/// Snowflake sorts NULL as the largest value.
-fn direction(options: &ast::OrderByOptions) -> Result<&'static str> {
-    let descending = match &options.sort {
-        None | Some(ast::OrderBySort::Asc) => false,
-        Some(ast::OrderBySort::Desc) => true,
-        Some(ast::OrderBySort::Using(_)) => return Err(unsupported("ORDER BY … USING")),
-    };
-    Ok(match (descending, options.nulls_first.unwrap_or(descending)) {
-        (false, false) => " ASC NULLS LAST",
-        (false, true) => " ASC NULLS FIRST",
-        (true, false) => " DESC NULLS LAST",
-        (true, true) => " DESC NULLS FIRST",
-    })
 }
 
 fn reads(body: &SetExpr, table: &Ident) -> bool {

@@ -180,7 +180,7 @@ impl Translator<'_, '_> {
         let clause = if rename { format!("AS {alias}({})", list(&fields)) } else { format!("AS {alias}") };
         let reference = |(column, field): (&Column, &Ident)| Column {
             name: column.name.clone(),
-            value: Value::new(format!("{alias}.{field}"), column.value.ty).with_offset(column.value.offset.passed_on()),
+            value: column.value.passed_on_as(format!("{alias}.{field}")),
         };
         let columns: Vec<Column> = columns.iter().zip(&fields).map(reference).collect();
         let scope = self.scope()?;

@@ -4,9 +4,10 @@ use sqlparser::ast::{self, Expr, GroupByExpr, SelectItem};
 
 use super::{
     Translator,
-    query::{Table, by_position},
+    order::by_position,
     refuse_any,
     scope::{Column, Name, require},
+    table::Table,
     tokens::fold,
     unsupported,
 };

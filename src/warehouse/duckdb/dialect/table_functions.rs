@@ -3,16 +3,9 @@
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr};
 
 use super::{
-    Translator,
-    functions::json,
-    query::Table,
-    scope::{Column, Name},
-    tokens::fold,
-    types::Type,
-    unsupported,
-    value::Value,
+    Translator, functions::json, scope::Name, table::Table, tokens::fold, types::Type, unsupported, value::Value,
 };
-use crate::domain::{Error, Ident, Result};
+use crate::domain::{Error, Result};
 
 impl Translator<'_, '_> {
     pub(super) fn table_function(&mut self, name: &ast::ObjectName, args: &[FunctionArg]) -> Result<Table> {
@@ -36,7 +29,7 @@ impl Translator<'_, '_> {
                     Type::Foreign,
                 );
                 let columns = [("INDEX", "\"#p\".n", Type::INTEGER), ("VALUE", "\"#p\".part", Type::Text)];
-                Ok(table(&columns, &format!("unnest({}) WITH ORDINALITY AS \"#p\"(part, n)", parts.sql)))
+                Ok(Table::of(&columns, &format!("unnest({}) WITH ORDINALITY AS \"#p\"(part, n)", parts.sql)))
             }
             "GENERATOR" => {
                 let [rows] = self.named_args(&name, args, ["ROWCOUNT"])?;
@@ -112,12 +105,5 @@ fn flatten(input: &Value, path: Option<Value>, outer: bool, mode: Option<Value>)
         ("VALUE", "\"#f\".value", Type::Variant),
         ("THIS", "\"#f\".this", Type::Variant),
     ];
-    Ok(table(&columns, &format!("({members}) AS \"#f\"")))
-}
-
-/// A query of these names, expressions and types.
-pub fn table(columns: &[(&str, &str, Type)], from: &str) -> Table {
-    let column =
-        |(name, sql, ty): &(&str, &str, Type)| Column { name: Ident::exact(*name), value: Value::new(*sql, *ty) };
-    Table::select(columns.iter().map(column).collect(), "", &format!(" FROM {from}"))
+    Ok(Table::of(&columns, &format!("({members}) AS \"#f\"")))
 }

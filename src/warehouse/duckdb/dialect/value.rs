@@ -91,6 +91,12 @@ impl Value {
         Self { offset, ..self }
     }
 
+    /// This value as `sql` gives it again, such as from outside a subquery.
+    #[must_use]
+    pub fn passed_on_as(&self, sql: impl Into<String>) -> Self {
+        Self::new(sql, self.ty).with_offset(self.offset.passed_on())
+    }
+
     /// The literal that `role` has to be here, though Snowflake may take any expression.
     pub fn constant(&self, role: &str) -> Result<&str> {
         self.literal.as_deref().ok_or_else(|| unsupported(format!("{role} that is not a literal")))

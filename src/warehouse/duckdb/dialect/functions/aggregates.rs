@@ -122,6 +122,6 @@ fn list_variants(call: &Call) -> Result<Value> {
 fn collected(call: &Call, ty: Type) -> Result<Value> {
     let value = call.arg(0)?;
     let values = call.aggregate("list({distinct}$1{order}) FILTER ($1 IS NOT NULL){over}", &[value], Type::Foreign)?;
-    let item = Value::new("\"#item\"", value.ty).with_offset(value.offset.passed_on()).to(ty)?;
+    let item = value.passed_on_as("\"#item\"").to(ty)?;
     Ok(Value::new(format!("list_transform({}, lambda \"#item\": {})", values.sql, item.sql), Type::Foreign))
 }

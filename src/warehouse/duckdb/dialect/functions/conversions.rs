@@ -9,7 +9,7 @@ use super::{
         types::{self, Declared, Limit, Type},
         value::Value,
     },
-    Call, MANY, Rule, apply, numbers, unsupported,
+    Call, MANY, Rule, apply, number_format, unsupported,
 };
 use crate::domain::{Error, Result};
 
@@ -63,7 +63,7 @@ fn to_double(call: &Call) -> Result<Value> {
 
 fn read_number(call: &Call, format: Option<&Value>, ty: Type) -> Result<Value> {
     let value = match format {
-        Some(format) => numbers::unformat(&call.arg(0)?.to(Type::Text)?, format.constant("a format")?)?,
+        Some(format) => number_format::unformat(&call.arg(0)?.to(Type::Text)?, format.constant("a format")?)?,
         None => call.arg(0)?.clone(),
     };
     value.convert(ty, invalid(call, ty)?)
@@ -100,7 +100,7 @@ fn to_text(call: &Call) -> Result<Value> {
     match (value.ty, call.constant(1, "a format")?) {
         (_, None) | (Type::Null, _) => value.to(Type::Text),
         (Type::Date | Type::Time | Type::Ntz | Type::Tz, Some(format)) => format::print(value, format),
-        (Type::Number(..) | Type::Float, Some(format)) => numbers::format(value, format),
+        (Type::Number(..) | Type::Float, Some(format)) => number_format::format(value, format),
         (Type::Binary, Some(encoding)) => Ok(Value::filled(codec(encoding)?.1, &[value], Type::Text)),
         (ty, Some(_)) => Err(Error::other(format!("it takes no format for {ty}"))),
     }

@@ -1,13 +1,15 @@
-//! Date and time arithmetic, parts and zones. Weeks are ISO weeks, as with Snowflake's default parameters.
+//! Date and time arithmetic, extraction and zones. Weeks are ISO weeks, as with Snowflake's default parameters.
 
 use super::{
     super::{
         types::Type,
         value::{Offset, Value},
     },
-    Call, Rule, has_name, unsupported,
+    Call, Rule,
+    date_part::{ISO_WEEK, Part},
+    has_name, unsupported,
 };
-use crate::domain::{Error, Result, sql::joined};
+use crate::domain::{Error, Result};
 
 const ADDING: &str = "DATEADD TIMEADD TIMESTAMPADD";
 const SUBTRACTING: &str = "DATEDIFF TIMEDIFF TIMESTAMPDIFF";
@@ -35,38 +37,9 @@ pub fn takes_part(function: &str, position: usize) -> bool {
     }
 }
 
-/// From the longest to the shortest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
-    Year,
-    Quarter,
-    Month,
-    Week,
-    Day,
-    Hour,
-    Minute,
-    Second,
-    Millisecond,
-    Microsecond,
-}
-
-const PARTS: [(Part, &str); 10] = [
-    (Part::Year, "year y yy yyy yyyy yr years yrs"),
-    (Part::Quarter, "quarter q qtr qtrs quarters"),
-    (Part::Month, "month mm mon mons months"),
-    (Part::Week, "week w wk weeks weekofyear woy wy"),
-    (Part::Day, "day d dd days dayofmonth"),
-    (Part::Hour, "hour h hh hr hours hrs"),
-    (Part::Minute, "minute m mi min minutes mins"),
-    (Part::Second, "second s sec seconds secs"),
-    (Part::Millisecond, "millisecond ms msec milliseconds"),
-    (Part::Microsecond, "microsecond us usec microseconds"),
-];
-
-const ISO_WEEK: &str = "weekiso week_iso weekofyeariso weekofyear_iso";
 const NANOSECOND: &str = "nanosecond ns nsec nanosec nsecond nanoseconds nanosecs nseconds";
 
-/// What can be extracted besides the parts above.
+/// What can be extracted besides a [`Part`].
 const FIELDS: [(&str, &str); 6] = [
     ("dayofweek weekday dow dw", "dayofweek($1)"),
     ("dayofweekiso dayofweek_iso weekday_iso dow_iso dw_iso", "isodow($1)"),
@@ -82,54 +55,6 @@ const EPOCHS: [(&str, &str); 4] = [
     ("epoch_microsecond epoch_microseconds", "epoch_us($1)"),
     ("epoch_nanosecond epoch_nanoseconds", "(CAST(epoch_us($1) AS HUGEINT) * 1000)"),
 ];
-
-impl Part {
-    pub fn of(value: &Value) -> Result<Self> {
-        Self::named(value.constant("a date part")?)
-    }
-
-    /// A part whose start or end is wanted, which may also be the ISO week.
-    pub fn period(value: &Value) -> Result<Self> {
-        let name = value.constant("a date part")?;
-        if has_name(ISO_WEEK, &name.to_lowercase()) { Ok(Self::Week) } else { Self::named(name) }
-    }
-
-    fn require_in(self, value: &Value) -> Result<()> {
-        if value.ty == Type::Time && self <= Self::Day {
-            return Err(Error::other(format!("a TIME has no {}", self.in_duckdb())));
-        }
-        Ok(())
-    }
-
-    fn named(name: &str) -> Result<Self> {
-        let found = PARTS.iter().find(|(_, names)| has_name(names, &name.to_lowercase()));
-        found.map(|(part, _)| *part).ok_or_else(|| unsupported(format!("the date part {name}")))
-    }
-
-    fn in_duckdb(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
-    fn interval(self, count: &str) -> String {
-        let width = if self <= Self::Day { "INTEGER" } else { "BIGINT" };
-        format!("to_{}s(CAST({count} AS {width}))", self.in_duckdb())
-    }
-}
-
-/// The amounts of an INTERVAL such as `1 day, 2 hours`.
-pub fn amounts(text: &str) -> Result<Vec<(i32, Part)>> {
-    let amount = |item: &str| {
-        let item = item.trim();
-        let (count, unit) = item.split_at(item.find(char::is_alphabetic).unwrap_or(item.len()));
-        let count = count.trim().parse().map_err(|_| unsupported(format!("the interval '{}'", text.trim())))?;
-        Ok((count, if unit.is_empty() { Part::Second } else { Part::named(unit)? }))
-    };
-    text.split(',').map(amount).collect()
-}
-
-pub fn duration(amounts: &[(i32, Part)]) -> String {
-    format!("({})", joined(amounts.iter().map(|(count, part)| part.interval(&count.to_string())), " + "))
-}
 
 pub fn add_interval(moment: Value, amounts: &[(i32, Part)], subtract: bool) -> Result<Value> {
     amounts.iter().try_fold(moment, |moment, (count, part)| {

@@ -3,8 +3,10 @@
 
 mod aggregates;
 mod conversions;
+pub mod date_part;
 pub mod dates;
 pub mod json;
+mod number_format;
 mod numbers;
 mod templates;
 mod text;

@@ -1,0 +1,85 @@
+//! The units of time, by all their names, and the intervals that are made of them.
+
+use super::{
+    super::{types::Type, value::Value},
+    has_name, unsupported,
+};
+use crate::domain::{Error, Result, sql::joined};
+
+/// From the longest to the shortest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Year,
+    Quarter,
+    Month,
+    Week,
+    Day,
+    Hour,
+    Minute,
+    Second,
+    Millisecond,
+    Microsecond,
+}
+
+const PARTS: [(Part, &str); 10] = [
+    (Part::Year, "year y yy yyy yyyy yr years yrs"),
+    (Part::Quarter, "quarter q qtr qtrs quarters"),
+    (Part::Month, "month mm mon mons months"),
+    (Part::Week, "week w wk weeks weekofyear woy wy"),
+    (Part::Day, "day d dd days dayofmonth"),
+    (Part::Hour, "hour h hh hr hours hrs"),
+    (Part::Minute, "minute m mi min minutes mins"),
+    (Part::Second, "second s sec seconds secs"),
+    (Part::Millisecond, "millisecond ms msec milliseconds"),
+    (Part::Microsecond, "microsecond us usec microseconds"),
+];
+
+pub const ISO_WEEK: &str = "weekiso week_iso weekofyeariso weekofyear_iso";
+
+impl Part {
+    pub fn of(value: &Value) -> Result<Self> {
+        Self::named(value.constant("a date part")?)
+    }
+
+    /// A part whose start or end is wanted, which may also be the ISO week.
+    pub fn period(value: &Value) -> Result<Self> {
+        let name = value.constant("a date part")?;
+        if has_name(ISO_WEEK, &name.to_lowercase()) { Ok(Self::Week) } else { Self::named(name) }
+    }
+
+    pub fn require_in(self, value: &Value) -> Result<()> {
+        if value.ty == Type::Time && self <= Self::Day {
+            return Err(Error::other(format!("a TIME has no {}", self.in_duckdb())));
+        }
+        Ok(())
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        let found = PARTS.iter().find(|(_, names)| has_name(names, &name.to_lowercase()));
+        found.map(|(part, _)| *part).ok_or_else(|| unsupported(format!("the date part {name}")))
+    }
+
+    pub fn in_duckdb(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn interval(self, count: &str) -> String {
+        let width = if self <= Self::Day { "INTEGER" } else { "BIGINT" };
+        format!("to_{}s(CAST({count} AS {width}))", self.in_duckdb())
+    }
+}
+
+/// The amounts of an INTERVAL such as `1 day, 2 hours`.
+pub fn amounts(text: &str) -> Result<Vec<(i32, Part)>> {
+    let amount = |item: &str| {
+        let item = item.trim();
+        let (count, unit) = item.split_at(item.find(char::is_alphabetic).unwrap_or(item.len()));
+        let count = count.trim().parse().map_err(|_| unsupported(format!("the interval '{}'", text.trim())))?;
+        Ok((count, if unit.is_empty() { Part::Second } else { Part::named(unit)? }))
+    };
+    text.split(',').map(amount).collect()
+}
+
+pub fn duration(amounts: &[(i32, Part)]) -> String {
+    format!("({})", joined(amounts.iter().map(|(count, part)| part.interval(&count.to_string())), " + "))
+}
