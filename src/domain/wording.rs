@@ -1,5 +1,9 @@
 //! Phrases that many messages share.
 
+use std::fmt::Display;
+
+use super::sql;
+
 /// The candidate most like `typed`, if one is close enough to be what was meant.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
@@ -19,6 +23,12 @@ pub fn suggestion<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>
         None if candidates.is_empty() => "there are none to choose from".to_owned(),
         None => format!("use one of: {}", candidates.join(", ")),
     }
+}
+
+/// The first `shown` of `items`, and an ellipsis for any others.
+pub fn first_few(items: impl IntoIterator<Item = impl Display>, shown: usize) -> String {
+    let mut items = items.into_iter();
+    sql::list(items.by_ref().take(shown)) + if items.next().is_some() { ", …" } else { "" }
 }
 
 /// `1 row`, `1,200 rows`.

@@ -108,11 +108,14 @@ impl Migrations<'_> {
 
         let user = if target.is_embedded { "'LOCAL'" } else { "CURRENT_USER()" };
         let entry = table.entry(rendered, took, outcome.is_ok(), user);
-        let mut recorded = None;
-        let recorded = shutdown::despite_request(|| {
-            // A lost reply can leave the row twice, which means the same as once.
-            let result = recorded.take().filter(Result::is_ok);
-            recorded.insert(result.unwrap_or_else(|| target.in_session(|session| session.execute(&entry)))).clone()
+        let mut is_recorded = false;
+        let recorded = shutdown::despite_request(|| -> Result<()> {
+            if !is_recorded {
+                // A lost reply can leave the row twice, which means the same as once.
+                target.in_session(|session| session.execute(&entry))?;
+                is_recorded = true;
+            }
+            Ok(())
         });
         match (outcome, recorded) {
             (Ok(()), Err(cause)) => {
@@ -123,7 +126,7 @@ impl Migrations<'_> {
                 tracing::warn!("the failure was not recorded in {}: {}", table.label(), cause.message());
                 outcome
             }
-            (outcome, Ok(_)) => outcome,
+            (outcome, Ok(())) => outcome,
         }
     }
 
@@ -169,8 +172,7 @@ fn failure(file: &str, statement: &Statement, cause: Error) -> Error {
     let quoted: String = sql.chars().take(LONGEST_QUOTED_STATEMENT).collect();
     let message = format!("{place}: {}\n  in: {quoted}{}", cause.message(), if quoted == sql { "" } else { " …" });
     let again = "the next try starts at the top of the script, and the DDL before this statement has not been undone";
-    // A passing fault is no reason for a scheduler to repeat a script that may have run in part.
-
     let remedy = cause.remedy().unwrap_or_else(|| "correct the script".to_owned());
+    // Whatever its kind was: a passing fault is no reason for a scheduler to repeat a script that may have run in part.
     Error::other(message).with_remedy(format!("{remedy}; {again}"))
 }

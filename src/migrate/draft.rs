@@ -18,9 +18,8 @@ impl Migrations<'_> {
     /// Gives the new script, or nothing if the table has every column.
     pub fn write_next(&mut self, draft: &Draft<'_>, target: &Target<'_>) -> Result<Option<&Script>> {
         let (table, history) = (draft.table, self.history_table()?);
-        let (mut catalog, history) = target
-            .in_session(|session| Ok((session.describe(&[table])?, history.read(session)?.unwrap_or_default())))?;
-        let existing = catalog.remove(table);
+        let (existing, history) =
+            target.in_session(|session| Ok((session.relation(table)?, history.read(session)?.unwrap_or_default())))?;
         let is_new = |name: &&Ident| existing.as_ref().is_none_or(|existing| existing.column(name).is_none());
         let columns: Vec<&Ident> = draft.columns.iter().filter(is_new).collect();
         if columns.is_empty() {

@@ -10,7 +10,7 @@ pub fn apply(session: &mut dyn Session, table: &TableName, comments: &Comments) 
     if comments.table.is_none() && comments.columns.is_empty() {
         return Ok(());
     }
-    let Some(relation) = session.describe(&[table])?.remove(table) else { return Ok(()) };
+    let Some(relation) = session.relation(table)? else { return Ok(()) };
     if let Some(text) = &comments.table {
         let kind = if relation.is_view { "VIEW" } else { "TABLE" };
         session.execute(&format!("COMMENT ON {kind} {table} IS {}", literal(text)))?;

@@ -1,146 +1,17 @@
 //! Every client's silver and gold, what each reads, and the tests on them. Compiling it needs no warehouse.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    path::Path,
-};
+use std::collections::HashMap;
 
 use super::{
-    SilverSpec, compile,
-    data_test::{Check, Freshness, Severity, Test},
-    model::{Materialized, Model},
-    properties::Comments,
-    silver,
+    ClientScope, Node, Scope, SilverSpec, compile,
+    data_test::{Check, Severity, Test},
+    model::Materialized,
+    node::Kind,
 };
 use crate::{
-    config::{Node as ConfigNode, Problems},
-    domain::{Error, Ident, Schema, Slug, TableName, sql},
+    config::Problems,
+    domain::{Error, Schema, Slug, TableName, sql},
 };
-
-/// What models may refer to.
-pub struct Scope<'a> {
-    pub project_root: &'a Path,
-    pub environment: &'a Slug,
-    pub on_snowflake: bool,
-    pub clients: Vec<ClientScope<'a>>,
-    /// The names that the clients' databases have only in other environments, each with its environment.
-    pub foreign_databases: Vec<(Ident, Slug)>,
-}
-
-pub struct ClientScope<'a> {
-    pub name: &'a Slug,
-    /// The least specific first.
-    pub templates: &'a [Slug],
-    pub database: &'a Ident,
-    /// Without the environment's suffix.
-    pub base_database: &'a Ident,
-    pub vars: Option<&'a ConfigNode>,
-    /// Its SQL is then dbt's to read, wherever it is.
-    pub uses_dbt: bool,
-    /// Each pipeline's table.
-    pub bronze: Vec<(&'a TableName, Option<&'a Freshness>)>,
-    /// Each `silver:` block, with its pipeline's bronze table.
-    pub declared: Vec<(&'a SilverSpec, &'a TableName)>,
-}
-
-impl ClientScope<'_> {
-    /// Where its SQL is, with its own folder last.
-    pub(super) fn folders(&self) -> impl Iterator<Item = String> {
-        self.templates.iter().chain([self.name]).filter(|_| !self.uses_dbt).map(|name| format!("sql/{name}"))
-    }
-}
-
-pub struct Node {
-    pub client: Slug,
-    pub table: TableName,
-    pub reads: Vec<TableName>,
-    /// The file, or the file and line, that defines it.
-    pub origin: String,
-    /// The stored tables that its rows come from: `reads`, looking through views and ephemeral models.
-    pub(super) inputs: BTreeSet<TableName>,
-    /// Where its rows were last accumulated: bronze, declared silver or an incremental model.
-    pub(super) records: BTreeSet<TableName>,
-    pub(super) comments: Comments,
-    pub(super) warning: Option<String>,
-    pub(super) kind: Kind,
-}
-
-pub(super) enum Kind {
-    Declared { spec: Box<SilverSpec>, bronze: TableName },
-    Model(Box<Model>),
-}
-
-impl Node {
-    pub(super) fn new(client: &Slug, table: TableName, reads: Vec<TableName>, origin: String, kind: Kind) -> Self {
-        let (inputs, comments) = (reads.iter().cloned().collect(), Comments::default());
-        Self {
-            client: client.clone(),
-            table,
-            reads,
-            origin,
-            records: BTreeSet::clone(&inputs),
-            inputs,
-            comments,
-            warning: None,
-            kind,
-        }
-    }
-
-    /// The name that `ref` and `--select` know it by.
-    pub fn name(&self) -> String {
-        self.table.table.as_str().to_lowercase()
-    }
-
-    /// Every table that building the node writes, for others to read.
-    pub fn outputs(&self) -> Vec<TableName> {
-        match &self.kind {
-            Kind::Declared { .. } => vec![self.table.clone(), silver::quarantine_of(&self.table)],
-            Kind::Model(_) => vec![self.table.clone()],
-        }
-    }
-
-    fn is(&self, kinds: &[Materialized]) -> bool {
-        matches!(&self.kind, Kind::Model(model) if kinds.contains(&model.materialized()))
-    }
-
-    /// Whether it keeps rows that its inputs no longer have.
-    fn accumulates(&self) -> bool {
-        match &self.kind {
-            Kind::Declared { spec, .. } => !spec.snapshot,
-            Kind::Model(model) => model.accumulates(),
-        }
-    }
-
-    /// Whether rows that leave `bronze` are lost to it, with no other model keeping them in between.
-    pub(super) fn depends_on_rows_of(&self, bronze: &TableName) -> bool {
-        self.inputs.contains(bronze) || (self.accumulates() && self.records.contains(bronze))
-    }
-
-    pub fn is_ephemeral(&self) -> bool {
-        self.is(&[Materialized::Ephemeral])
-    }
-
-    /// Whether it follows its inputs without being built again.
-    pub fn keeps_itself_current(&self) -> bool {
-        self.is(&[Materialized::View, Materialized::DynamicTable])
-    }
-
-    /// `select` with this model, if it is ephemeral, as a common table expression.
-    fn inline_into(&self, select: &mut String) {
-        let name = self.table.to_string();
-        if let Kind::Model(model) = &self.kind
-            && self.is_ephemeral()
-            && select.contains(&name)
-        {
-            let cte = Ident::exact(format!("EPHEMERAL_{}", self.table.table.as_str())).to_string();
-            *select = format!(
-                "WITH {cte} AS ({}\n)\nSELECT * FROM ({}\n) AS \"MODEL\"",
-                model.sql,
-                select.replace(&name, &cte)
-            );
-        }
-    }
-}
 
 pub struct Graph {
     /// Each after the nodes that it reads.

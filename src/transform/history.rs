@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    domain::{Error, Result, TableName, sql},
+    domain::{Error, Result, TableName, wording},
     warehouse::{
         Session,
         ops::{
@@ -58,7 +58,7 @@ pub fn refuse_losing_batches(
     for bronze in sources.iter().filter(|_| history.ever_finished) {
         let lost = lost_batches(session, bronze)?;
         if !lost.is_empty() {
-            let batches = sql::list(lost.iter().take(SHOWN)) + if lost.len() > SHOWN { ", …" } else { "" };
+            let batches = wording::first_few(&lost, SHOWN);
             let message = format!("a rebuild would lose history: {} no longer has batch {batches}", bronze.label());
             let remedy = format!(
                 "undo the change or --full-refresh that asks for it, or pass --force to rebuild {label} without them. \

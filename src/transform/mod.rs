@@ -8,20 +8,27 @@ mod graph;
 mod history;
 mod jinja;
 mod model;
+mod node;
 mod properties;
 mod references;
 mod run;
 pub mod schedule;
+mod scope;
 mod select;
 mod silver;
 
 pub use data_test::{Freshness, Severity, Test};
-pub use graph::{ClientScope, Graph, Node, Scope};
+pub use graph::Graph;
+pub use node::Node;
 pub use run::{Outcome, Outcomes, Runner, rehearse};
+pub use scope::{ClientScope, Scope};
 pub use select::Selection;
 pub use silver::{Spec as SilverSpec, Tables as SilverTables};
 
-use crate::domain::{Error, RunId};
+use crate::{
+    domain::{Error, RunId},
+    warehouse::ops::builds::Action,
+};
 
 pub struct Options<'a> {
     pub run: &'a RunId,
@@ -54,5 +61,10 @@ impl Change {
             Self::Updated => "updated",
             Self::Unchanged => "unchanged",
         }
+    }
+
+    /// What the build log records for it.
+    fn action(self) -> Action {
+        if self == Self::Rebuilt { Action::Rebuilt } else { Action::Updated }
     }
 }

@@ -3,8 +3,9 @@
 use super::{
     Built, Graph, Node, Options, Selection, comments,
     data_test::{Severity, Test},
-    graph::Kind,
-    history, model, schedule, silver,
+    history, model,
+    node::Kind,
+    schedule, silver,
 };
 use crate::{
     activity::{Work, during},
@@ -165,7 +166,7 @@ impl<'g> Runner<'g, '_> {
     ) -> Option<Outcome> {
         let mut stored =
             reads.filter(|table| self.graph.writer(table).is_none_or(|node| !self.graph.nodes[node].is_ephemeral()));
-        let missing = stored.find(|table| session.describe(&[table]).is_ok_and(|found| found.is_empty()))?;
+        let missing = stored.find(|table| session.exists(table) == Ok(false))?;
         let message = format!("it reads {}, which does not exist", missing.full_label());
         Some(match missing.schema {
             _ if !self.graph.makes(missing) => Outcome::Failed(
@@ -204,7 +205,7 @@ pub fn rehearse(
     let first = session.take_statements();
     match (&node.kind, batch) {
         (Kind::Declared { spec, bronze }, Some(batch)) => {
-            silver::rehearse_update(session, spec, &node.table, bronze, batch, options)?
+            silver::rehearse_update(session, spec, &node.table, bronze, batch)?
         }
         (Kind::Declared { .. }, None) => {}
         (Kind::Model(model), _) => model.rehearse_increment(session, &node.table)?,

@@ -80,6 +80,19 @@ pub trait Session: Send {
     /// Those of `tables` that exist, which are all in one database. That database need not exist.
     fn describe(&mut self, tables: &[&TableName]) -> Result<Catalog>;
 
+    /// The table or view, if it exists.
+    fn relation(&mut self, table: &TableName) -> Result<Option<Relation>> {
+        Ok(self.describe(&[table])?.remove(table))
+    }
+
+    fn exists(&mut self, table: &TableName) -> Result<bool> {
+        Ok(self.relation(table)?.is_some())
+    }
+
+    fn count_rows(&mut self, table: &TableName) -> Result<u64> {
+        self.execute(&format!("SELECT COUNT(*) FROM {table}"))?.count()
+    }
+
     /// Creates the database and its four schemas where missing. It needs no privilege for what exists.
     fn create_schemas(&mut self, database: &Ident) -> Result<()>;
 

@@ -36,7 +36,7 @@ impl Freshness {
         relation: &str,
         reads: &[TableName],
         field: &str,
-    ) -> Vec<Result<Option<Test>>> {
+    ) -> Vec<Result<Test>> {
         let test = |(severity, age): &(Severity, SignedDuration)| {
             let oldest = Timestamp::now()
                 .checked_sub(*age)
@@ -45,7 +45,7 @@ impl Freshness {
                 r#"SELECT "NEWEST_ROW" FROM (SELECT MAX({field}) AS "NEWEST_ROW" FROM {relation}) AS "LOADED" WHERE "NEWEST_ROW" IS NULL OR "NEWEST_ROW" < {}"#,
                 sql::timestamp(oldest)
             );
-            Ok(Some(Test {
+            Ok(Test {
                 client: compiler.client.name.clone(),
                 name: format!("freshness_{name}_within_{age:#}").replace(' ', "").to_lowercase(),
                 origin: self.place.to_string(),
@@ -53,7 +53,7 @@ impl Freshness {
                 reads: reads.to_vec(),
                 severity: *severity,
                 check: Check::Query(query),
-            }))
+            })
         };
         self.limits.iter().map(test).collect()
     }
@@ -75,7 +75,7 @@ fn age(fields: &mut Fields<'_>, key: &'static str) -> Option<SignedDuration> {
     })
 }
 
-pub fn compile_all(compiler: &Compiler<'_>) -> Vec<Result<Option<Test>>> {
+pub fn compile_all(compiler: &Compiler<'_>) -> Vec<Result<Test>> {
     let mut tests = Vec::new();
     for (table, freshness) in
         compiler.client.bronze.iter().filter_map(|(table, freshness)| Some((*table, (*freshness)?)))

@@ -89,8 +89,8 @@ pub(super) fn compile_all(compiler: &Compiler<'_>, files: Vec<SqlFile>, problems
         let rendered = compiler.renderer.text(&file.path, &file.text, Value::UNDEFINED)?;
         from_rendered(compiler, file.name.as_str().to_lowercase(), file.path, None, rendered)
     });
-    let all = singular.chain(generic::compile_all(compiler)).chain(freshness::compile_all(compiler));
-    all.filter_map(|test| problems.note(test).flatten()).collect()
+    let enabled = singular.chain(generic::compile_all(compiler)).filter_map(Result::transpose);
+    enabled.chain(freshness::compile_all(compiler)).filter_map(|test| problems.note(test)).collect()
 }
 
 /// Gives `None` for a test that is not enabled. With no `subject`, it judges every table that it reads.

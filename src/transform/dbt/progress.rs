@@ -48,8 +48,5 @@ impl Progress {
 
 fn newest_load(session: &mut dyn Session, bronze: &TableName) -> Result<Option<Load>> {
     let ledger = Ledger::of(bronze);
-    if session.describe(&[&ledger.table().name])?.is_empty() {
-        return Ok(None);
-    }
-    Ok(ledger.of_batches(session, &[])?.pop())
+    if session.exists(&ledger.table().name)? { ledger.newest(session) } else { Ok(None) }
 }

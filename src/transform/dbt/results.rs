@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::ExitStatus};
 
 use serde::Deserialize;
 
-use crate::domain::{Error, Result, sql};
+use crate::domain::{Error, Result, wording};
 
 const SHOWN: usize = 5;
 
@@ -28,8 +28,7 @@ pub fn judge(status: ExitStatus, file: &Path) -> Result<Option<usize>> {
     let results = results.map(|run| run.results).unwrap_or_default();
     let is_harmless = |node: &&NodeResult| ["success", "pass", "warn", "skipped", "no-op"].contains(&&*node.status);
     let failed: Vec<&NodeResult> = results.iter().filter(|node| !is_harmless(node)).collect();
-    let names = sql::list(failed.iter().take(SHOWN).map(|node| &node.unique_id));
-    let names = names + if failed.len() > SHOWN { ", …" } else { "" };
+    let names = wording::first_few(failed.iter().map(|node| &node.unique_id), SHOWN);
     // A test that could not run has the status `error`.
     let only_data = failed.iter().all(|node| node.status == "fail" && node.unique_id.starts_with("test."));
     let error = match failed[..] {

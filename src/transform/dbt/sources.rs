@@ -8,7 +8,7 @@ use crate::{
         Ident, Schema, Slug, TableName,
         naming::{DATE_TO_WAREHOUSE, METADATA},
     },
-    transform::{Freshness, Graph, Node, Severity, SilverSpec, graph::Kind, properties::Comments},
+    transform::{Freshness, Graph, Node, Severity, SilverSpec, node::Kind, properties::Comments},
 };
 
 /// A client, as `sources.yml` describes it.

@@ -30,11 +30,10 @@ pub fn build(
     let (log, lock) = (BuildLog::of(table), Lock::of(table));
     ops::prepare(session, &[log.table(), lock.table()], &[])?;
     let change = lock.transaction(holder, |_| {
-        let existing = session.describe(&[table])?.remove(table);
+        let existing = session.relation(table)?;
         Build { node, model, options, history: log.history(session)?, log, existing }.run(session)
     })?;
-    let count = format!("SELECT COUNT(*) FROM {table}");
-    let rows = (model.materialized() != Materialized::View).then(|| session.execute(&count)?.count()).transpose()?;
+    let rows = (model.materialized() != Materialized::View).then(|| session.count_rows(table)).transpose()?;
     Ok(Built { change, rows, quarantined: None, failed_test: None })
 }
 
@@ -97,9 +96,8 @@ impl<'a> Build<'a> {
                 Change::Rebuilt
             }
         };
-        let action = if change == Change::Rebuilt { Action::Rebuilt } else { Action::Updated };
         let taken: Vec<_> = taken.iter().map(|(bronze, taken)| (bronze, *taken)).collect();
-        self.log.record(session, &self.history, action, &definition, &taken, self.options.run)?;
+        self.log.record(session, &self.history, change.action(), &definition, &taken, self.options.run)?;
         Ok(change)
     }
 
@@ -124,7 +122,7 @@ impl<'a> Build<'a> {
             let reached = if !self.has_book(session, &book)? {
                 Vec::from_iter(direct.then(|| (input.clone(), 0)))
             } else if direct {
-                vec![(input.clone(), ledger.of_batches(session, &[])?.last().map_or(0, |load| load.number))]
+                vec![(input.clone(), ledger.newest(session)?.map_or(0, |load| load.number))]
             } else {
                 let history = log.history(session)?;
                 log.sources(&history).into_iter().map(|(bronze, taken)| (bronze, taken.through)).collect()
@@ -150,7 +148,7 @@ impl<'a> Build<'a> {
             return Ok(Increment::Rebuild);
         }
         // A filter on the table's own maximum matches nothing while it is empty.
-        if session.execute(&format!("SELECT COUNT(*) FROM {}", self.node.table))?.count()? == 0 {
+        if session.count_rows(&self.node.table)? == 0 {
             return Ok(Increment::Select(&self.model.sql));
         }
         let (mut cause, mut only_repeats) = (self.rebuilt_input(session)?, true);
@@ -195,8 +193,9 @@ impl<'a> Build<'a> {
         Ok(None)
     }
 
+    /// Whether an OPS table exists. The model's own build log has just been prepared.
     fn has_book(&self, session: &mut dyn Session, book: &TableName) -> Result<bool> {
-        Ok(*book == self.log.table().name || !session.describe(&[book])?.is_empty())
+        Ok(*book == self.log.table().name || session.exists(book)?)
     }
 
     fn goes_back(&self, load: &Load, earlier: &Load) -> bool {

@@ -94,16 +94,16 @@ impl Config {
             materialized: settings.choice("materialized", &kinds)?.unwrap_or(default),
             enabled: settings.flag("enabled")?.unwrap_or(true),
             full_refresh: settings.flag("full_refresh")?,
-            unique_key: settings.columns("unique_key")?,
+            unique_key: settings.names("unique_key")?,
             strategy: settings.choice("incremental_strategy", &strategies)?.unwrap_or(Strategy::Merge),
             on_schema_change: settings.choice("on_schema_change", &changes)?.unwrap_or(Ignore),
-            merge_update_columns: settings.columns("merge_update_columns")?,
-            merge_exclude_columns: settings.columns("merge_exclude_columns")?,
+            merge_update_columns: settings.names("merge_update_columns")?,
+            merge_exclude_columns: settings.names("merge_exclude_columns")?,
             cluster_by: settings.texts("cluster_by"),
             transient: settings.flag("transient")?.unwrap_or(false),
             secure: settings.flag("secure")?.unwrap_or(false),
             target_lag: settings.text("target_lag"),
-            snowflake_warehouse: settings.columns("snowflake_warehouse")?.pop(),
+            snowflake_warehouse: settings.names("snowflake_warehouse")?.pop(),
             refresh_mode: settings.choice("refresh_mode", &["AUTO", "FULL", "INCREMENTAL"].map(|mode| (mode, mode)))?,
         };
         if config.materialized == DynamicTable && (config.target_lag.is_none() || config.snowflake_warehouse.is_none())
@@ -166,7 +166,7 @@ impl Settings<'_> {
         }
     }
 
-    fn columns(&self, key: &str) -> Result<Vec<Ident>> {
+    fn names(&self, key: &str) -> Result<Vec<Ident>> {
         let column = |text: &str| match text.trim().strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
             Some(exact) => Ok(Ident::exact(exact)),
             None => text.trim().parse().map_err(|_| {

@@ -133,7 +133,7 @@ fn refuse_lost_digits(existing: &Relation, result: &Relation) -> Result<()> {
 fn result_shape(session: &mut dyn Session, table: &TableName) -> Result<Relation> {
     let copy = TableName::new(&table.database, Schema::Ops, Ident::exact(format!("SHAPE_{}", table.table.as_str())));
     session.execute(&format!("CREATE OR REPLACE TABLE {copy} AS SELECT * FROM {RESULT} LIMIT 0"))?;
-    let shape = session.describe(&[&copy])?.remove(&copy);
+    let shape = session.relation(&copy)?;
     session.execute(&format!("DROP TABLE {copy}"))?;
     shape.ok_or_else(|| Error::other(format!("cannot describe {}", copy.label())))
 }

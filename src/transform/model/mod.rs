@@ -11,7 +11,7 @@ pub(super) use config::{Materialized, Settings};
 use super::{
     Node,
     compile::{Compiler, SqlFile},
-    graph::Kind,
+    node::Kind,
     references,
 };
 use crate::{

@@ -1,10 +1,10 @@
 //! Bringing a declared silver table up to date with the ledger.
 
 use super::{
-    Spec,
+    Spec, Tables,
     column::Column,
+    contest::{Contest, execute_all},
     quarantine,
-    statements::{Statements, Tables},
 };
 use crate::{
     domain::{BatchId, Error, Result, TableName, sql, wording},
@@ -31,13 +31,23 @@ pub fn build(
     let described: Vec<&TableName> = tables.all().into_iter().chain([bronze]).collect();
     let catalog = ops::prepare(session, &bookkeeping, &described)?;
     let existing = catalog.get(bronze).ok_or_else(|| history::never_loaded(bronze))?;
-    let builder = Builder::new(spec, &tables, bronze, existing, options);
+    let builder = Builder {
+        spec,
+        tables: &tables,
+        bronze,
+        contest: Contest::new(spec, &tables, bronze, existing),
+        ledger: Ledger::of(bronze),
+        log: BuildLog::of(silver),
+        lock: Lock::of(bronze),
+        definition: spec.definition(),
+        options,
+    };
 
     let (change, taken) = builder.bring_up_to_date(session, &catalog)?;
     if change != Change::Unchanged {
         warn_of_absent_columns(spec, bronze, existing);
     }
-    let rows = session.execute(&format!("SELECT COUNT(*) FROM {silver}"))?.count()?;
+    let rows = session.count_rows(silver)?;
     let loads = builder.ledger.since(session, taken.after)?;
     let (quarantined, finding) = quarantine::judge(session, spec, &tables.quarantine, &loads)?;
     Ok(Built {
@@ -55,17 +65,16 @@ pub fn rehearse_update(
     silver: &TableName,
     bronze: &TableName,
     batch: &BatchId,
-    options: &Options<'_>,
 ) -> Result<()> {
-    let existing = session.describe(&[bronze])?.remove(bronze).ok_or_else(|| history::never_loaded(bronze))?;
-    Builder::new(spec, &Tables::of(silver), bronze, &existing, options).take(session, &[batch.as_str()])
+    let existing = session.relation(bronze)?.ok_or_else(|| history::never_loaded(bronze))?;
+    Contest::new(spec, &Tables::of(silver), bronze, &existing).take(session, &[batch.as_str()])
 }
 
 struct Builder<'a> {
     spec: &'a Spec,
     tables: &'a Tables,
     bronze: &'a TableName,
-    statements: Statements<'a>,
+    contest: Contest<'a>,
     ledger: Ledger<'a>,
     log: BuildLog<'a>,
     /// The loader takes this lock too, so bronze and its ledger stand still during a build.
@@ -74,33 +83,14 @@ struct Builder<'a> {
     options: &'a Options<'a>,
 }
 
-impl<'a> Builder<'a> {
-    fn new(
-        spec: &'a Spec,
-        tables: &'a Tables,
-        bronze: &'a TableName,
-        existing: &'a Relation,
-        options: &'a Options<'a>,
-    ) -> Self {
-        Self {
-            spec,
-            tables,
-            bronze,
-            statements: Statements::new(spec, tables, bronze, existing),
-            ledger: Ledger::of(bronze),
-            log: BuildLog::of(&tables.silver),
-            lock: Lock::of(bronze),
-            definition: spec.definition(),
-            options,
-        }
-    }
-
+impl Builder<'_> {
     fn bring_up_to_date(&self, session: &mut dyn Session, catalog: &Catalog) -> Result<(Change, Taken)> {
+        let statements = &self.contest.statements;
         let history = self.log.history(session)?;
         let intact = [&self.tables.silver, &self.tables.winners].iter().all(|table| catalog.contains_key(table));
         let taken = self.taken_as_defined(&history).filter(|_| intact);
         // Dropping the quarantine is a fair way to clear it, and no reason for a rebuild.
-        for (table, columns) in self.statements.definitions() {
+        for (table, columns) in statements.definitions() {
             if taken.is_some() && !catalog.contains_key(table) {
                 session.execute(&format!("CREATE TABLE IF NOT EXISTS {table} ({columns})"))?;
             }
@@ -109,7 +99,7 @@ impl<'a> Builder<'a> {
             if self.ledger.since(session, taken.through)?.is_empty() {
                 return Ok((Change::Unchanged, taken));
             }
-            execute_all(session, self.statements.create_work_tables())?;
+            execute_all(session, statements.create_work_tables())?;
             return self.lock.transaction(session, |session| self.update(session));
         }
 
@@ -127,15 +117,15 @@ impl<'a> Builder<'a> {
             })?;
             self.reshape(session, catalog)?;
         }
-        execute_all(session, self.statements.create_work_tables())?;
+        execute_all(session, statements.create_work_tables())?;
         self.lock.transaction(session, |session| {
             let history = self.log.history(session)?;
             guard(session, &history)?;
             let loads = self.ledger.since(session, 0)?;
             let filter = self.rebuild_filter(&loads);
-            let entered = self.enter_afresh(session, &filter)?;
-            if taken.is_none() || !self.keeps_old_snapshot(entered) {
-                self.replace_all(session)?;
+            let entered = self.contest.enter_afresh(session, &filter)?;
+            if taken.is_none() || !self.contest.keeps_old_snapshot(entered) {
+                self.contest.replace_all(session)?;
             }
             // Under the same rules, batches that have been tested once are not held against the table again.
             let is_current = |taken: &Taken| loads.last().is_none_or(|load| load.number <= taken.through);
@@ -152,15 +142,16 @@ impl<'a> Builder<'a> {
 
     /// Gives the tables their columns. One that readers already use is replaced together with its rows.
     fn reshape(&self, session: &mut dyn Session, catalog: &Catalog) -> Result<()> {
-        for (table, columns) in self.statements.definitions() {
+        let statements = &self.contest.statements;
+        for (table, columns) in statements.definitions() {
             let ddl = match catalog.get(table) {
                 Some(Relation { is_view: false, .. }) if *table == self.tables.silver => {
-                    execute_all(session, self.statements.create_work_tables())?;
+                    execute_all(session, statements.create_work_tables())?;
                     let filter = self.rebuild_filter(&self.ledger.since(session, 0)?);
-                    execute_all(session, [self.statements.enter_rows(&filter), self.statements.rank()])?;
+                    execute_all(session, [statements.enter_rows(&filter), statements.rank()])?;
                     format!(
                         "CREATE OR REPLACE TABLE {table} ({columns}) COPY GRANTS AS\n{}",
-                        self.statements.new_silver_rows()
+                        statements.new_silver_rows()
                     )
                 }
                 Some(Relation { is_view: false, .. }) => {
@@ -196,24 +187,8 @@ impl<'a> Builder<'a> {
             let all_loads = self.ledger.since(session, 0)?;
             batches.retain(|batch| last_batch(&all_loads).is_some_and(|last| last.batch_id == *batch));
         }
-        self.take(session, &batches)?;
+        self.contest.take(session, &batches)?;
         self.mark(session, &history, Change::Updated, taken.through, &loads)
-    }
-
-    fn take(&self, session: &mut dyn Session, batches: &[&str]) -> Result<()> {
-        if batches.is_empty() {
-            Ok(())
-        } else if !self.spec.snapshot {
-            self.merge(session, batches)
-        } else {
-            let entered = self.enter_afresh(session, &ops::in_batches(batches))?;
-            if self.keeps_old_snapshot(entered) { Ok(()) } else { self.replace_all(session) }
-        }
-    }
-
-    /// A batch that is quarantined whole fails its test, and the last good snapshot is better than none.
-    fn keeps_old_snapshot(&self, (entered, failed): (u64, u64)) -> bool {
-        self.spec.snapshot && failed > 0 && failed == entered
     }
 
     /// The batches of `loads` that can be read. Reading one that has since been truncated away would look as if
@@ -230,53 +205,6 @@ impl<'a> Builder<'a> {
         Ok(held.iter().map(|load| load.batch_id.as_str()).collect())
     }
 
-    fn enter_afresh(&self, session: &mut dyn Session, filter: &str) -> Result<(u64, u64)> {
-        session.execute(&format!("DELETE FROM {}", self.tables.quarantine))?;
-        self.enter_and_quarantine(session, filter)
-    }
-
-    fn replace_all(&self, session: &mut dyn Session) -> Result<()> {
-        execute_all(session, [&self.tables.silver, &self.tables.winners].map(|table| format!("DELETE FROM {table}")))?;
-        session.execute(&self.statements.rank())?;
-        execute_all(session, self.statements.add_winners())
-    }
-
-    fn merge(&self, session: &mut dyn Session, batches: &[&str]) -> Result<()> {
-        let statements = &self.statements;
-        let in_batches = ops::in_batches(batches);
-        let in_others = format!("NOT COALESCE({in_batches}, FALSE)");
-        session.execute(&format!("DELETE FROM {} WHERE {in_batches}", self.tables.quarantine))?;
-        self.enter_and_quarantine(session, &in_batches)?;
-        session.execute(&statements.enter_kept(&in_others))?;
-        let vacated = session.execute(&statements.enter_stale(&in_batches))?.count()? > 0
-            && session.execute(&statements.count_vacated())?.count()? > 0;
-        if vacated {
-            session.execute(&statements.enter_runners_up(&in_others))?;
-        }
-        session.execute(&statements.rank())?;
-        if vacated && !history::lost_batches(session, self.bronze)?.is_empty() {
-            let kept = session.execute(&statements.keep_irreplaceable())?.count()?;
-            if kept > 0 {
-                let kept = wording::count(kept, "row");
-                tracing::warn!(
-                    "kept {kept} that left a reloaded batch, because bronze no longer has the earlier versions"
-                );
-            }
-        }
-        execute_all(session, statements.remove_replaced())?;
-        execute_all(session, statements.add_winners())
-    }
-
-    /// Gives the number of rows that meet `filter`, and how many of them failed.
-    fn enter_and_quarantine(&self, session: &mut dyn Session, filter: &str) -> Result<(u64, u64)> {
-        let entered = session.execute(&self.statements.enter_rows(filter))?.count()?;
-        let failed = session.execute(&self.statements.count_failed())?.count()?;
-        if failed > 0 {
-            session.execute(&self.statements.quarantine(filter))?;
-        }
-        Ok((entered, failed))
-    }
-
     fn mark(
         &self,
         session: &mut dyn Session,
@@ -286,18 +214,20 @@ impl<'a> Builder<'a> {
         loads: &[Load],
     ) -> Result<(Change, Taken)> {
         let taken = Taken { after, through: loads.last().map_or(after, |load| load.number), direct: true };
-        let action = if change == Change::Rebuilt { Action::Rebuilt } else { Action::Updated };
-        self.log.record(session, history, action, &self.definition, &[(self.bronze, taken)], self.options.run)?;
+        self.log.record(
+            session,
+            history,
+            change.action(),
+            &self.definition,
+            &[(self.bronze, taken)],
+            self.options.run,
+        )?;
         Ok((change, taken))
     }
 }
 
 fn last_batch(loads: &[Load]) -> Option<&Load> {
     loads.iter().max_by_key(|load| (load.batch_order, load.number))
-}
-
-fn execute_all(session: &mut dyn Session, statements: impl IntoIterator<Item = String>) -> Result<()> {
-    statements.into_iter().try_for_each(|statement| session.execute(&statement).map(drop))
 }
 
 /// An optional JSON field may simply not have come yet, so this is no error.

@@ -3,14 +3,16 @@
 mod build;
 mod cast;
 mod column;
+mod contest;
 mod data_type;
 mod quarantine;
 mod spec;
 mod statements;
+mod tables;
 mod typed_rows;
 
 pub(super) use build::{build, rehearse_update};
 pub(super) use quarantine::test;
 pub use spec::Spec;
-pub use statements::Tables;
-pub(super) use statements::quarantine_of;
+pub use tables::Tables;
+pub(super) use tables::quarantine_of;

@@ -7,14 +7,14 @@
 //! remembered winner, and `stale` for a remembered winner whose batch has been loaded again.
 
 use super::{
-    Spec,
+    Spec, Tables,
     column::Column,
     typed_rows::{self, metadata, raw, value},
 };
 use crate::{
     domain::{
         Ident, Schema, TableName,
-        naming::{METADATA, bronze_type},
+        naming::{BATCH_ID, DATE_TO_WAREHOUSE, METADATA, RECORD_HASH, bronze_type},
         sql,
     },
     warehouse::{Relation, ops::loads::Ledger},
@@ -22,32 +22,6 @@ use crate::{
 
 const ENTRANTS: &str = r#""MEDALIST_ENTRANTS""#;
 const RANKED: &str = r#""MEDALIST_RANKED""#;
-
-pub fn quarantine_of(silver: &TableName) -> TableName {
-    TableName { table: silver.table.with_suffix("_QUARANTINE"), ..silver.clone() }
-}
-
-/// The three tables that a spec fills.
-pub struct Tables {
-    pub silver: TableName,
-    pub quarantine: TableName,
-    pub winners: TableName,
-}
-
-impl Tables {
-    pub fn of(silver: &TableName) -> Self {
-        let winners = Ident::exact(format!("WINNERS_{}", silver.table.as_str()));
-        Self {
-            silver: silver.clone(),
-            quarantine: quarantine_of(silver),
-            winners: TableName::new(&silver.database, Schema::Ops, winners),
-        }
-    }
-
-    pub fn all(&self) -> [&TableName; 3] {
-        [&self.silver, &self.quarantine, &self.winners]
-    }
-}
 
 /// A column of the winners' table, and where a typed row has it.
 struct RankColumn {
@@ -81,17 +55,14 @@ impl<'a> Statements<'a> {
             let name = Ident::exact(name).to_string();
             RankColumn { source: name.clone(), name, data_type: data_type.to_owned() }
         };
+        let of_bronze = |name: &str| fixed(name, bronze_type(&Ident::exact(name)));
         let mut keys = declared("KEY", &spec.key);
         if keys.is_empty() {
-            keys.push(RankColumn { name: r#""KEY_1""#.to_owned(), ..fixed("RECORD_HASH", "VARCHAR") });
+            keys.push(RankColumn { name: r#""KEY_1""#.to_owned(), ..of_bronze(RECORD_HASH) });
         }
         let mut ranks = declared("LATEST", &spec.latest_by);
-        ranks.extend([
-            fixed("BATCH_ORDER", "TIMESTAMP_NTZ"),
-            fixed("DATE_TO_WAREHOUSE", "TIMESTAMP_NTZ"),
-            fixed("RECORD_HASH", "VARCHAR"),
-            fixed("BATCH_ID", "VARCHAR"),
-        ]);
+        ranks.push(fixed("BATCH_ORDER", "TIMESTAMP_NTZ"));
+        ranks.extend([DATE_TO_WAREHOUSE, RECORD_HASH, BATCH_ID].map(of_bronze));
         Self { spec, tables, bronze, existing, keys, ranks }
     }
 

@@ -127,7 +127,7 @@ impl<'a> BuildLog<'a> {
 
     /// The last load of `bronze` that the model has taken, or 0. The log need not exist.
     pub fn through(&self, session: &mut dyn Session, bronze: &TableName) -> Result<u64> {
-        if session.describe(&[&self.name])?.is_empty() {
+        if !session.exists(&self.name)? {
             return Ok(0);
         }
         Ok(self.taken(&self.history(session)?, bronze).map_or(0, |taken| taken.through))

@@ -92,7 +92,7 @@ impl Load {
 
 /// Every load of a database, by table and oldest first. Its ledger must exist.
 pub fn all_of_database(session: &mut dyn Session, database: &Ident) -> Result<BTreeMap<String, Vec<Load>>> {
-    let ledger = TableName::new(database, Schema::Ops, Ident::exact("LOADS"));
+    let ledger = ledger_of(database);
     let query = format!(r#"SELECT "TABLE_NAME", {} FROM {ledger} ORDER BY "LOAD_NUMBER""#, load_columns());
     let mut tables = BTreeMap::<String, Vec<Load>>::new();
     for (table, load) in session.execute(&query)?.read::<_, Vec<_>>(|cells| Ok((cells.next()?, read_load(cells)?)))? {
@@ -116,7 +116,7 @@ pub struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn of(bronze: &'a TableName) -> Self {
-        Self { bronze, name: TableName::new(&bronze.database, Schema::Ops, Ident::exact("LOADS")) }
+        Self { bronze, name: ledger_of(&bronze.database) }
     }
 
     pub fn table(&self) -> OpsTable {
@@ -165,7 +165,7 @@ impl<'a> Ledger<'a> {
 
     /// Every load, oldest first. The ledger need not exist.
     pub fn all(&self, session: &mut dyn Session) -> Result<Vec<Load>> {
-        if session.describe(&[&self.name])?.is_empty() {
+        if !session.exists(&self.name)? {
             return Ok(Vec::new());
         }
         let query = format!(r#"SELECT {} {} ORDER BY "LOAD_NUMBER""#, load_columns(), self.rows());
@@ -192,10 +192,15 @@ impl<'a> Ledger<'a> {
         self.latest(session, &format!(r#"({} OR "LOAD_NUMBER" = ({newest}))"#, super::in_batches(batches)))
     }
 
+    pub fn newest(&self, session: &mut dyn Session) -> Result<Option<Load>> {
+        Ok(self.of_batches(session, &[])?.pop())
+    }
+
     /// False for a ledger that is not there yet, or that no release with positions has written to.
     pub fn has_positions(&self, session: &mut dyn Session) -> Result<bool> {
-        let ledger = session.describe(&[&self.name])?.remove(&self.name);
-        Ok(ledger.is_some_and(|ledger| ledger.column(&Ident::exact("SOURCE_POSITION")).is_some()))
+        Ok(session
+            .relation(&self.name)?
+            .is_some_and(|ledger| ledger.column(&Ident::exact("SOURCE_POSITION")).is_some()))
     }
 
     /// The loads that moved the source's position and have not been replaced, oldest first. A watermark is told by
@@ -259,6 +264,10 @@ pub fn column_changes(
 }
 
 const LATEST_OF_BATCH: &str = r#"QUALIFY ROW_NUMBER() OVER (PARTITION BY "BATCH_ID" ORDER BY "LOAD_NUMBER" DESC) = 1"#;
+
+fn ledger_of(database: &Ident) -> TableName {
+    TableName::new(database, Schema::Ops, Ident::exact("LOADS"))
+}
 
 fn load_columns() -> String {
     sql::list(COLUMNS[OF_LOAD].iter().map(|(name, _)| Ident::exact(*name)))

@@ -62,7 +62,7 @@ pub fn batch_sizes(
 
 /// As [`batch_sizes`], of a table that may not exist.
 pub fn batch_sizes_if_any(session: &mut dyn Session, table: &TableName) -> Result<HashMap<String, u64>> {
-    if session.describe(&[table])?.is_empty() { Ok(HashMap::new()) } else { batch_sizes(session, table, None) }
+    if session.exists(table)? { batch_sizes(session, table, None) } else { Ok(HashMap::new()) }
 }
 
 /// A condition on BATCH_ID.

@@ -8,12 +8,11 @@ use std::path::Path;
 use super::Embedded;
 use crate::{
     domain::{Ident, RunId, Schema, TableName},
-    warehouse::{Login, QueryTag, Session, Warehouse},
+    warehouse::{Login, Session, Warehouse},
 };
 
 pub(super) fn connect(folder: &Path, database: &str) -> Box<dyn Session> {
-    let tag = QueryTag { client: None, pipeline: None, batch: None, model: None, run: RunId::generate() };
-    let login = Login { database: Ident::exact(database), role: None, warehouse: None, tag };
+    let login = Login::new(Ident::exact(database), None, &RunId::generate());
     Embedded::new(folder.to_owned()).connect(&login).unwrap()
 }
 

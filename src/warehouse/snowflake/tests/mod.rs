@@ -15,7 +15,7 @@ use crate::{
     config::{Fields, Node, Problems},
     domain::{Error, ErrorKind, Ident, Result},
     http::runtime,
-    warehouse::{Login, QueryTag, Session, Warehouse},
+    warehouse::{Login, Session, Warehouse},
 };
 
 const PASSWORD: &str = "password: planted-password";
@@ -29,9 +29,7 @@ fn snowflake(account: &str, url: &str, more_settings: &str) -> Snowflake {
 }
 
 fn login() -> Login {
-    let (client, run) = ("acme".parse().ok(), "r1".parse().unwrap());
-    let tag = QueryTag { client, pipeline: None, batch: None, model: None, run };
-    Login { database: Ident::exact("MY-DB"), role: None, warehouse: None, tag }
+    Login::new(Ident::exact("MY-DB"), Some(&"acme".parse().unwrap()), &"r1".parse().unwrap())
 }
 
 #[track_caller]

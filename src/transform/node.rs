@@ -1,0 +1,103 @@
+//! One node of the graph: a declared silver table or a SQL model, and where its rows come from.
+
+use std::collections::BTreeSet;
+
+use super::{
+    SilverSpec,
+    model::{Materialized, Model},
+    properties::Comments,
+    silver,
+};
+use crate::domain::{Ident, Slug, TableName};
+
+pub struct Node {
+    pub client: Slug,
+    pub table: TableName,
+    pub reads: Vec<TableName>,
+    /// The file, or the file and line, that defines it.
+    pub origin: String,
+    /// The stored tables that its rows come from: `reads`, looking through views and ephemeral models.
+    pub(super) inputs: BTreeSet<TableName>,
+    /// Where its rows were last accumulated: bronze, declared silver or an incremental model.
+    pub(super) records: BTreeSet<TableName>,
+    pub(super) comments: Comments,
+    pub(super) warning: Option<String>,
+    pub(super) kind: Kind,
+}
+
+pub(super) enum Kind {
+    Declared { spec: Box<SilverSpec>, bronze: TableName },
+    Model(Box<Model>),
+}
+
+impl Node {
+    pub(super) fn new(client: &Slug, table: TableName, reads: Vec<TableName>, origin: String, kind: Kind) -> Self {
+        let (inputs, comments) = (reads.iter().cloned().collect(), Comments::default());
+        Self {
+            client: client.clone(),
+            table,
+            reads,
+            origin,
+            records: BTreeSet::clone(&inputs),
+            inputs,
+            comments,
+            warning: None,
+            kind,
+        }
+    }
+
+    /// The name that `ref` and `--select` know it by.
+    pub fn name(&self) -> String {
+        self.table.table.as_str().to_lowercase()
+    }
+
+    /// Every table that building the node writes, for others to read.
+    pub fn outputs(&self) -> Vec<TableName> {
+        match &self.kind {
+            Kind::Declared { .. } => vec![self.table.clone(), silver::quarantine_of(&self.table)],
+            Kind::Model(_) => vec![self.table.clone()],
+        }
+    }
+
+    pub(super) fn is(&self, kinds: &[Materialized]) -> bool {
+        matches!(&self.kind, Kind::Model(model) if kinds.contains(&model.materialized()))
+    }
+
+    /// Whether it keeps rows that its inputs no longer have.
+    pub(super) fn accumulates(&self) -> bool {
+        match &self.kind {
+            Kind::Declared { spec, .. } => !spec.snapshot,
+            Kind::Model(model) => model.accumulates(),
+        }
+    }
+
+    /// Whether rows that leave `bronze` are lost to it, with no other model keeping them in between.
+    pub(super) fn depends_on_rows_of(&self, bronze: &TableName) -> bool {
+        self.inputs.contains(bronze) || (self.accumulates() && self.records.contains(bronze))
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        self.is(&[Materialized::Ephemeral])
+    }
+
+    /// Whether it follows its inputs without being built again.
+    pub fn keeps_itself_current(&self) -> bool {
+        self.is(&[Materialized::View, Materialized::DynamicTable])
+    }
+
+    /// If this model is ephemeral, puts it into `select` as a common table expression.
+    pub(super) fn inline_into(&self, select: &mut String) {
+        let name = self.table.to_string();
+        if let Kind::Model(model) = &self.kind
+            && self.is_ephemeral()
+            && select.contains(&name)
+        {
+            let cte = Ident::exact(format!("EPHEMERAL_{}", self.table.table.as_str())).to_string();
+            *select = format!(
+                "WITH {cte} AS ({}\n)\nSELECT * FROM ({}\n) AS \"MODEL\"",
+                model.sql,
+                select.replace(&name, &cte)
+            );
+        }
+    }
+}
