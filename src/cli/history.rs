@@ -89,7 +89,8 @@ pub fn backfill(context: &Context<'_>, args: BackfillArgs, summary: &mut Summary
             .collect();
         if batches().next().is_some() {
             let names = sql::list(batches().map(|each| format!("{} {} {}", each.client, each.pipeline, each.batch_id)));
-            text += &format!("\n{label}: {names}\nTo try only what is not in bronze, add --missing-only.\n");
+            text += &format!("\n{label}: {names}\n");
+            text += if options.missing_only { "" } else { "To try only what is not in bronze, add --missing-only.\n" };
         }
     }
     summary.attach("backfill", &lists)?;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use super::{
@@ -66,14 +67,18 @@ fn describe(inspection: &Inspection, found: &Value) -> String {
 }
 
 fn pipeline_block(file: &Path, given: &[String], inspection: &Inspection) -> String {
-    let stem = file.file_name().unwrap_or_default().to_string_lossy();
+    let mut path = file.to_string_lossy().replace("${", "$${");
+    let mut stem = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    if let Some(day) = day_in(&stem).map(str::to_owned) {
+        (path, stem) = (path.replace(&day, "{batch_id}"), stem.replace(&day, ""));
+    }
     let name = naming::column(stem.split('.').next().unwrap_or_default(), 1)
         .map(|name| name.as_str().to_lowercase())
         .unwrap_or_default();
     let name: String = name.chars().filter(char::is_ascii).take(60).collect();
     let name = Some(name.trim_matches('_')).filter(|name| !name.is_empty()).unwrap_or("data");
     let mut lines = vec![
-        format!("source: {{ type: file, path: {} }}", json!(file.to_string_lossy().replace("${", "$${"))),
+        format!("source: {{ type: file, path: {} }}", json!(path)),
         format!("table: FILE_{}", name.to_uppercase()),
     ];
     lines.extend(given.iter().cloned());
@@ -92,4 +97,10 @@ fn pipeline_block(file: &Path, given: &[String], inspection: &Inspection) -> Str
         lines.push(format!("    {}: {}{note}", column.name.as_str(), column.declaration));
     }
     format!("  {name}:\n") + &lines.iter().map(|line| format!("    {line}\n")).collect::<String>()
+}
+
+/// A date that is written as a batch id is.
+fn day_in(name: &str) -> Option<&str> {
+    let is_day = |text: &&str| text.parse::<Date>().is_ok_and(|day| day.to_string() == *text);
+    (0..name.len()).filter_map(|start| name.get(start..start + "2026-01-15".len())).find(is_day)
 }

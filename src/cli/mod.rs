@@ -24,6 +24,7 @@ mod table;
 mod watch;
 
 use std::{
+    ffi::OsString,
     fs,
     io::{self, Write},
     path::Path,
@@ -31,7 +32,10 @@ use std::{
 };
 
 use args::{BatchArgs, Cli, Command, Global, ModelArgs, ScopeArgs};
-use clap::{CommandFactory, FromArgMatches};
+use clap::{
+    CommandFactory, FromArgMatches,
+    builder::{BoolishValueParser, TypedValueParser},
+};
 use context::Context;
 use logging::LogFormat;
 
@@ -79,7 +83,8 @@ fn refuse_usage(usage: &clap::Error) -> ExitCode {
         logging::start(format, None);
         logging::error(&Error::config(message.trim_start_matches("error: ").trim_end()));
     }
-    let by_variable = std::env::var("MEDALIST_JSON").is_ok_and(|on| ["1", "true", "yes", "on"].contains(&&*on));
+    let is_on = |value: OsString| BoolishValueParser::new().parse_ref(&clap::Command::default(), None, &value).ok();
+    let by_variable = std::env::var_os("MEDALIST_JSON").and_then(is_on) == Some(true);
     if by_variable || std::env::args_os().any(|argument| argument == "--json") {
         let _ = print(&summary::json(None, &summary));
     }
@@ -155,6 +160,14 @@ fn validate(project: &Project, request: &Request, run: &RunId) -> Result<(), Fai
         Ok(job) if scripts.is_empty() => job,
         job => return Err(Failure([job.err().unwrap_or_default(), scripts].concat())),
     };
+    for (client, pipeline) in &job.pipelines {
+        if let Some(feature) = pipeline.source.lacking_feature() {
+            tracing::warn!("{}", Error::lacks_feature(feature).within(pipeline::place(client, pipeline)));
+        }
+    }
+    for folder in project.folders_of_nobody() {
+        tracing::warn!("{folder} is named after no client or template, so nothing reads it");
+    }
     let models = job.selection()?.nodes(job.graph()).count();
     let counts = [(job.clients.len(), "client"), (job.pipelines.len(), "pipeline"), (models, "model")];
     let dbt: String = pipeline::dbt::plan(&job)?.iter().map(plan::describe_dbt).collect();

@@ -65,11 +65,10 @@ pub fn for_people(summary: &Summary, global: &Global) -> String {
         sections.push(table::render(&["client", "test", "failures", "result"], &notable));
     }
     if !summary.tests.is_empty() {
-        sections.push(format!(
-            "{} of {} data tests passed.\n",
-            summary.tests.len() - notable.len(),
-            summary.tests.len()
-        ));
+        let (all, skipped) =
+            (summary.tests.len(), summary.tests.iter().filter(|it| it.status == Status::Skipped).count());
+        let skipped = if skipped > 0 { format!("; {skipped} skipped") } else { String::new() };
+        sections.push(format!("{} of {all} data tests passed{skipped}.\n", all - notable.len()));
     }
     if summary.errors.is_empty() {
         sections.extend(query_to_try(summary, global));

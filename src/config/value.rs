@@ -20,7 +20,7 @@ pub(super) fn scalar<'a>(node: &'a Node, key: &str) -> Result<&'a str> {
         }
         Value::List(_) | Value::Map(_) => {
             let error = node.place.error(format!("`{key}` takes one value, not a list or a mapping"));
-            Err(error.with_remedy("quote text that starts with `{` or `[`"))
+            Err(error.with_remedy("give only one; if it is text that starts with `{` or `[`, quote it"))
         }
     }
 }

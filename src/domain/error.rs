@@ -69,7 +69,6 @@ impl Error {
     }
 
     /// For a driver that this build was made without.
-    #[cfg(not(all(feature = "mongodb", feature = "mysql", feature = "sftp")))]
     pub fn lacks_feature(feature: &str) -> Self {
         Self::config(format!("this build of medalist has no {feature} driver"))
             .with_remedy(format!("build it with `--features {feature}`, or `--features all-drivers` for all of them"))

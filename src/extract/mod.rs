@@ -46,6 +46,11 @@ pub trait Source: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The Cargo feature that it needs and this build lacks, as far as config and the variables at hand show.
+    fn lacking_feature(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The part of S3 that it reads, for an IAM policy.
     fn s3_folder(&self) -> Option<s3::Url> {
         None

@@ -25,18 +25,28 @@ impl Migrations<'_> {
         if columns.is_empty() {
             return Ok(None);
         }
-        for script in self.scripts.iter().filter(|script| script.kind == Kind::Versioned && !history.has(script)) {
-            self.refuse_if_it_names(script, table)?;
+        let mut is_scripted = false;
+        for script in self.scripts.iter().filter(|script| script.kind == Kind::Versioned) {
+            let names_it = self.names(script, table)?;
+            // The table as it is says nothing of what a waiting script will do to it.
+            if names_it && !history.has(script) {
+                let message = format!("{} names {} and has not been applied", script.file, table.label());
+                return Err(Error::config(message).with_remedy("run `medalist migrate` first"));
+            }
+            is_scripted |= names_it;
         }
 
         let versions = self.scripts.iter().filter(|script| script.kind == Kind::Versioned);
         let versions = versions.map(|script| script.version.as_str()).chain(history.highest_version());
         let version = version::next(version::highest(versions));
+        let create = |columns| format!("CREATE TABLE IF NOT EXISTS {} ({}\n);\n", name(table), typed("", columns));
+        let extend = format!("ALTER TABLE {} ADD COLUMN{};\n", name(table), typed("IF NOT EXISTS ", &columns));
+        let present = Vec::from_iter(existing.iter().flat_map(|table| &table.columns).map(|column| &column.name));
         let (verb, text) = match existing {
-            None => ("create", format!("CREATE TABLE IF NOT EXISTS {} ({}\n);\n", name(table), typed("", &columns))),
-            Some(_) => {
-                ("extend", format!("ALTER TABLE {} ADD COLUMN{};\n", name(table), typed("IF NOT EXISTS ", &columns)))
-            }
+            None => ("create", create(&columns)),
+            Some(_) if is_scripted => ("extend", extend),
+            // A load made the table, so a new database will not have it when this script runs.
+            Some(_) => ("extend", create(&present) + "\n" + &extend),
         };
         let file =
             format!("{}/V{version}__{verb}_{}.sql", self.settings.root_folder, table.table.as_str().to_lowercase());
@@ -51,15 +61,9 @@ impl Migrations<'_> {
         Ok(self.scripts.last())
     }
 
-    /// The table as it is says nothing of what a waiting script will do to it.
-    fn refuse_if_it_names(&self, script: &Script, table: &TableName) -> Result<()> {
+    fn names(&self, script: &Script, table: &TableName) -> Result<bool> {
         let text = files::read_text(self.scope.project_root, &script.file)?;
-        if statements::tokens(&text).any(|token| references::identifier(token.as_str()).as_ref() == Some(&table.table))
-        {
-            let message = format!("{} names {} and has not been applied", script.file, table.label());
-            return Err(Error::config(message).with_remedy("run `medalist migrate` first"));
-        }
-        Ok(())
+        Ok(statements::tokens(&text).any(|token| references::identifier(token.as_str()).as_ref() == Some(&table.table)))
     }
 }
 

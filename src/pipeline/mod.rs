@@ -25,7 +25,7 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 pub use range::Range;
-use summary::place;
+pub use summary::place;
 pub use summary::{ModelSummary, PipelineSummary, Status, Summary, TestSummary};
 
 use crate::{

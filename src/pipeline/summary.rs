@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// How a pipeline's failure opens. JSON logs take their `client` and `pipeline` from it.
-pub(super) fn place(client: &Client, pipeline: &Pipeline) -> String {
+pub fn place(client: &Client, pipeline: &Pipeline) -> String {
     format!("client {}, pipeline {}", client.name, pipeline.name)
 }
 

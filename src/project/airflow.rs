@@ -2,11 +2,8 @@
 
 use jiff::civil::{Date, date};
 
+use super::cron;
 use crate::config::Fields;
-
-const PRESETS: [&str; 5] = ["@hourly", "@daily", "@weekly", "@monthly", "@yearly"];
-const MONTHS: &str = "jan feb mar apr may jun jul aug sep oct nov dec";
-const DAYS: &str = "sun mon tue wed thu fri sat";
 
 pub struct Airflow {
     pub schedule: Option<String>,
@@ -26,9 +23,9 @@ impl Default for Airflow {
 impl Airflow {
     pub(super) fn read(fields: &mut Fields<'_>) -> Self {
         let mut settings = Self { schedule: fields.optional("schedule"), ..Self::default() };
-        if settings.schedule.as_deref().is_some_and(|line| !is_cron(line)) {
-            let remedy = format!("write five fields, such as \"30 6 * * *\", or one of {}", PRESETS.join(", "));
-            fields.report("schedule", "is not a cron line", remedy);
+        if let Some(Err(why)) = settings.schedule.as_deref().map(cron::check) {
+            let remedy = format!("write five fields, such as \"30 6 * * *\", or one of {}", cron::PRESETS.join(", "));
+            fields.report("schedule", format_args!("is not a cron line: {why}"), remedy);
         }
         fields.section("airflow", |fields| {
             settings.catchup = fields.optional("catchup").unwrap_or_default();
@@ -44,23 +41,4 @@ impl Airflow {
         });
         settings
     }
-}
-
-fn is_cron(line: &str) -> bool {
-    let limits = [(0, 59, ""), (0, 23, ""), (1, 31, ""), (1, 12, MONTHS), (0, 7, DAYS)];
-    let fields: Vec<&str> = line.split_whitespace().collect();
-    let is_sound = |(field, limits): (&&str, _)| field.split(',').all(|item| is_cron_item(item, limits));
-    PRESETS.contains(&line) || fields.len() == limits.len() && fields.iter().zip(limits).all(is_sound)
-}
-
-fn is_cron_item(item: &str, (least, most, names): (usize, usize, &str)) -> bool {
-    let number = |text: &str| text.parse::<usize>().ok().filter(|_| !text.starts_with('+'));
-    let value = |text: &str| {
-        let named = names.split_whitespace().position(|name| name.eq_ignore_ascii_case(text));
-        named.map(|index| index + least).or(number(text)).filter(|value| (least..=most).contains(value))
-    };
-    let (range, step) = item.split_once('/').unwrap_or((item, "1"));
-    let (from, to) = range.split_once('-').unwrap_or((range, range));
-    number(step).is_some_and(|step| step > 0)
-        && (range == "*" || value(from).zip(value(to)).is_some_and(|(from, to)| from <= to))
 }

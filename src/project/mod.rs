@@ -2,6 +2,7 @@
 
 mod airflow;
 mod client;
+mod cron;
 mod environment;
 mod retention;
 pub mod schema;
@@ -72,6 +73,24 @@ impl Project {
             let hint = wording::suggestion(name.as_str(), self.clients.iter().map(|client| client.name.as_str()));
             Error::config(format!("there is no client `{name}` in {CLIENTS}")).with_remedy(hint)
         })
+    }
+
+    /// Folders of models that a slip in their name has cut off from their client.
+    pub fn folders_of_nobody(&self) -> Vec<String> {
+        let list = |folder, extensions| files::list(&self.root, folder, extensions).unwrap_or_default();
+        let templates = list("config/templates", &["yml", "yaml"]);
+        let owners = templates.iter().filter_map(|file| Path::new(file).file_stem()?.to_str());
+        let owners = Vec::from_iter(owners.chain(self.clients.iter().map(|client| client.name.as_str())));
+        let models = list("sql", &["sql"]);
+        let mut folders =
+            Vec::from_iter(models.iter().filter_map(|file| match file.split('/').collect::<Vec<_>>()[..] {
+                [_, name, "silver" | "gold", _, ..] if name != "macros" && !owners.contains(&name) => {
+                    Some(format!("sql/{name}"))
+                }
+                _ => None,
+            }));
+        folders.dedup();
+        folders
     }
 
     /// The clients' databases in the other environments.

@@ -56,7 +56,7 @@ pub fn run(job: &Job<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Res
     let mut tally = Tally {
         survey,
         writing: &writing,
-        rejects: Rejects::new(attempt, settings.max_rejected),
+        rejects: Rejects::new(attempt, settings),
         found_new_keys: false,
         padded: 0,
         first_padded: None,

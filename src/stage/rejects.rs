@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 use tracing::warn;
 
-use super::{Position, place};
+use super::{Position, Settings, place};
 use crate::{
     domain::{
         Error, Result,
@@ -49,14 +49,16 @@ impl Reject {
 pub struct Rejects<'a> {
     attempt: &'a Attempt<'a>,
     allowed: u64,
+    names_file: bool,
     file: Option<BufWriter<FileWriter>>,
     first: Vec<Error>,
     pub count: u64,
 }
 
 impl<'a> Rejects<'a> {
-    pub fn new(attempt: &'a Attempt<'a>, allowed: u64) -> Self {
-        Self { attempt, allowed, file: None, first: Vec::new(), count: 0 }
+    pub fn new(attempt: &'a Attempt<'a>, settings: &Settings) -> Self {
+        let (allowed, names_file) = (settings.max_rejected, settings.names_rejects_file);
+        Self { attempt, allowed, names_file, file: None, first: Vec::new(), count: 0 }
     }
 
     pub fn add(&mut self, origin: &str, reject: Reject) -> Result<()> {
@@ -96,7 +98,9 @@ impl<'a> Rejects<'a> {
             let _ = write!(details, "\n  {}", why.message());
             remedies.extend(why.remedy().filter(|remedy| !remedies.contains(remedy)));
         }
-        let _ = write!(details, "\n  the rejected rows are in {}", self.attempt.url(NAME));
+        if self.names_file {
+            let _ = write!(details, "\n  the rejected rows are in {}", self.attempt.url(NAME));
+        }
         let (rows, allowed) = (count(self.count, "row"), thousands(self.allowed));
         if !self.are_too_many() {
             warn!("{rows} rejected, within `max_rejected` ({allowed}):{details}");

@@ -39,6 +39,7 @@ pub struct Settings {
     pub(super) sheet: Option<SheetChoice>,
     pub(super) unpacking: Limits,
     pub(super) max_rejected: u64,
+    pub(super) names_rejects_file: bool,
     pub(super) max_value_size: usize,
     pub(super) max_row_size: usize,
     pub(super) max_columns: usize,
@@ -66,6 +67,7 @@ impl Default for Settings {
             sheet: None,
             unpacking: Limits::default(),
             max_rejected: 0,
+            names_rejects_file: true,
             max_value_size: 16 * MB,
             max_row_size: 32 * MB,
             max_columns: 10_000,
@@ -79,6 +81,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// For a lake that will be gone before anyone could open the rejects file.
+    pub fn in_passing_lake(self) -> Self {
+        Self { names_rejects_file: false, ..self }
+    }
+
     /// Reads a pipeline's mapping. A bad value is reported through `fields` and keeps its default.
     pub fn read(fields: &mut Fields) -> Self {
         let defaults = Self::default();

@@ -133,3 +133,24 @@ fn config_saved_on_windows_and_a_dotenv_file_work() {
     project.write(".env", "A=1\nB=CANARY and more\n");
     assert!(!project.medalist(&["validate"]).exits(2).says(&[".env: entry 2"]).stderr.contains("CANARY"));
 }
+
+#[test]
+fn validate_warns_of_what_a_run_would_pass_over_or_lack() {
+    let project = Project::new();
+    project.pipeline(json!({"source": {"type": "file", "path": "sftp://drop@127.0.0.1:1/in/*.csv"}}));
+    project.write("sql/acmee/gold/fct_a.sql", "select 1 as a");
+    project.write("sql/acme/gold/fct_b.sql", "select 1 as b");
+    let warnings = project.medalist(&["validate"]).succeeds().says(&["sql/acmee is named after no client"]).stderr;
+    assert!(!warnings.contains("sql/acme is"), "{warnings}");
+    assert_eq!(warnings.contains("--features sftp"), !cfg!(feature = "sftp"), "{warnings}");
+}
+
+#[test]
+fn a_slip_in_a_silver_format_is_reported_once() {
+    let project = Project::new();
+    let columns =
+        json!({"a": {"type": "INTEGER"}, "b": {"type": "VARCHAR"}, "day": {"type": "DATE", "format": "%d.%m.%Y"}});
+    project.pipeline(json!({"silver": {"thousands": ".", "columns": columns}}));
+    let output = project.medalist(&["validate", "--json"]).exits(2).says(&["DD.MM.YYYY", "decimal mark"]);
+    assert_eq!(output.summary()["errors"].as_array().unwrap().len(), 2);
+}

@@ -22,6 +22,22 @@ fn the_block_that_it_prints_loads_the_file() {
 }
 
 #[test]
+fn a_dated_european_export_gives_a_daily_pipeline() {
+    let project = Project::new();
+    let file = "Sales;;\n\nNo.;Who;Amount\n1;A;1.234,50\n2;B;99,90\n3;C; D;1,00\n4;E;2,00\n5;F;3,00\n6;G;4,00\n";
+    project.write("sales_2026-01-15.csv", file);
+    let output = project.medalist(&["inspect", "sales_2026-01-15.csv", "--set", "max_rejected=1"]).succeeds();
+    assert!(!output.stderr.contains("rejects.jsonl"), "{}", output.stderr);
+    let block = output.stdout.rsplit("file:\n\n").next().unwrap();
+    project.write("config/clients/acme.yml", format!("pipelines:\n{block}"));
+    project.write("sales_2026-01-16.csv", "No.;Who;Amount\n7;H;2.000,25\n");
+    for day in ["2026-01-15", "2026-01-16"] {
+        project.step("run", day).succeeds();
+    }
+    assert_eq!(project.rows("SELECT COUNT(*) AS N, SUM(AMOUNT) AS S FROM SILVER.SALES"), ["6|3343.65"]);
+}
+
+#[test]
 fn it_refuses_what_a_run_would() {
     let project = Project::new();
     project.write("a.csv", "id\n1,2\n");

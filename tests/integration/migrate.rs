@@ -113,6 +113,21 @@ fn new_writes_what_the_table_lacks(project: &Project) {
     assert_eq!(project.rows(r#"SELECT ID, "ORDER", FEE, NOTE FROM BRONZE.SRC_T"#), ["2|b|3|c"]);
 }
 
+#[test]
+fn a_new_script_also_runs_where_no_load_has_made_its_table() {
+    let project = Project::new();
+    project.pipeline(json!({}));
+    project.run(DAY1, "id\n1\n").succeeds();
+    project.pipeline(json!({"schema_drift": "fail"}));
+    project.run(DAY2, "id,note\n2,b\n").exits(65);
+    migrate(&project, &["--new", "--batch-id", DAY2]).succeeds();
+    project.step("run", DAY2).succeeds();
+
+    std::fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
+    project.medalist(&["replay"]).succeeds();
+    assert_eq!(project.rows("SELECT ID FROM BRONZE.SRC_T ORDER BY 1"), ["1", "2"]);
+}
+
 fn the_config_file_is_honoured(project: &Project) {
     project.write("config/templates/shop.yml", "pipelines: {}");
     project.client("acme", &json!({"extends": ["shop"], "vars": {"b": "client"}}));

@@ -41,6 +41,19 @@ fn a_project_that_never_ran_is_left_as_it_is(project: &Project) {
     }
 }
 
+#[test]
+fn a_lost_warehouse_calls_for_a_replay() {
+    let project = Project::new();
+    project.pipeline(json!({}));
+    project.run(DAY1, "id\n1\n").succeeds();
+    std::fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
+    let found = status(&project, &["--from", DAY1, "--to", DAY1]);
+    assert_eq!(kinds(&found), ["ledger_lost"]);
+    let command = found["problems"][0]["command"].as_str().unwrap();
+    project.medalist(&Vec::from_iter(command.split(' ').skip(1))).succeeds();
+    assert_eq!(kinds(&status(&project, &["--to", DAY1])), [""; 0]);
+}
+
 fn each_problem_comes_with_its_command(project: &Project) {
     project.pipeline(json!({"key": "id", "freshness": "1d", "silver": {"columns": {"id": "INTEGER", "x": "INTEGER"}}}));
     project.write("sql/acme/gold/agg_t.sql", "select count(*) as n from {{ ref('t') }}");

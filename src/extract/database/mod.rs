@@ -129,6 +129,11 @@ impl Source for Database {
         Ok(format!("{} in {}", self.selection, self.url.shown()))
     }
 
+    fn lacking_feature(&self) -> Option<&'static str> {
+        let is_mysql = matches!(self.url.get(), Ok(Address::Server(server)) if matches!(server.engine, Engine::MySql));
+        (is_mysql && !cfg!(feature = "mysql")).then_some("mysql")
+    }
+
     fn watermark(&self) -> Option<&Watermark> {
         self.watermark.as_ref()
     }

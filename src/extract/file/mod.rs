@@ -128,6 +128,11 @@ impl Source for FileSource {
         Ok(found.iter().map(|relative| format!("{folder}{relative}")).collect())
     }
 
+    fn lacking_feature(&self) -> Option<&'static str> {
+        let is_sftp = self.path.get().is_ok_and(|path| path.fixed_start().starts_with("sftp://"));
+        (is_sftp && !cfg!(feature = "sftp")).then_some("sftp")
+    }
+
     fn s3_folder(&self) -> Option<s3::Url> {
         fixed_folder(self.path.get().ok()?.fixed_start()).parse().ok()
     }

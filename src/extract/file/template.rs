@@ -4,7 +4,7 @@ use std::{ops::Range, str::FromStr};
 
 use super::address::{self, Address};
 use crate::{
-    domain::{BatchId, Error, Result, Window, wording},
+    domain::{BatchId, Error, Result, Window, sql},
     lake::azure,
 };
 
@@ -71,9 +71,10 @@ impl PathTemplate {
         address.as_ref().map(Address::check).transpose()?;
         // A password may hold braces.
         let filled = address.as_ref().map_or(text.to_owned(), |url| url.shown_server() + url.path);
-        let known = || DATE_PARTS.iter().map(|(name, _)| *name).chain([BATCH_ID]);
+        let known = || [BATCH_ID].into_iter().chain(DATE_PARTS.iter().map(|(name, _)| *name));
         if let Some(unknown) = placeholders(&filled).find(|used| known().all(|name| name != *used)) {
-            return Err(format!("there is no placeholder {{{unknown}}}; {}", wording::suggestion(unknown, known())));
+            let known = sql::list(known().map(|name| format!("{{{name}}}")));
+            return Err(format!("there is no placeholder {{{unknown}}}; use {known}"));
         }
         match text.split_once("://") {
             None if text.is_empty() => Err("the path is empty".to_owned()),

@@ -65,6 +65,10 @@ impl Source for MongoDb {
         Ok(format!("MongoDB collection {database}{}", self.collection))
     }
 
+    fn lacking_feature(&self) -> Option<&'static str> {
+        (!cfg!(feature = "mongodb")).then_some("mongodb")
+    }
+
     fn fetch(&self, _: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
         self.scan(None, into)
     }

@@ -54,15 +54,7 @@ pub fn inspect(file: &Path, settings: &stage::Settings, run: &RunId) -> Result<I
         batch_order: now,
         files,
     })?;
-    let manifest = stage::stage(folder, &batch, run, settings).map_err(|error| {
-        // The rejects file goes with the temporary lake.
-        let (message, lake) = (error.message(), scratch.path().display().to_string());
-        let shown = Error::new(
-            error.kind(),
-            message.lines().filter(|line| !line.contains(&lake)).collect::<Vec<_>>().join("\n"),
-        );
-        error.remedy().into_iter().fold(shown, Error::with_remedy)
-    })?;
+    let manifest = stage::stage(folder, &batch, run, &settings.clone().in_passing_lake())?;
     let mut rows = first_rows(&folder.staged(&batch).attempt(&manifest.attempt), &manifest)?;
     let (suggestion, rows_looked_at) = (Suggestion::from_rows(&manifest.columns, &rows), rows.len());
     rows.truncate(SHOWN);

@@ -60,6 +60,12 @@ fn declare(values: &[&str]) -> (String, Option<&'static str>) {
         return text(Some("a number? Say whether the comma is `decimal` or `thousands`"));
     } else if all(&format!("{WHOLE}(,[0-9]{{1,12}})?")) {
         format!("{{ type: \"NUMBER(38,{})\", decimal: \",\" }}", scale(','))
+    } else if let Some((point, group)) = [(',', '.'), ('.', ',')].into_iter().find(|&(point, group)| {
+        // Only a value with both marks shows which is which.
+        values.iter().any(|value| value.contains(point) && value.contains(group))
+            && all(&format!("-?(0|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}}){{0,7}})([{point}][0-9]{{1,12}})?"))
+    }) {
+        format!("{{ type: \"NUMBER(38,{})\", decimal: \"{point}\", thousands: \"{group}\" }}", scale(point))
     } else if all("(?i:true|false|yes|no)") {
         "BOOLEAN".to_owned()
     } else if all(DATE) {

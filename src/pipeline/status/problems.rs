@@ -81,7 +81,12 @@ impl<'a> Problems<'a> {
             1 => gap.from.to_string(),
             _ => format!("{} to {}", gap.from, gap.to),
         });
-        if let (Some(list), Some(first), Some(last)) = (listed(ranges), status.missing.first(), status.missing.last()) {
+        if status.is_ledger_lost {
+            let message = "ingest has batches that have loaded, but the ledger has none".to_owned();
+            self.add(Level::Error, "ledger_lost", message, &["replay"]);
+        } else if let (Some(list), Some(first), Some(last)) =
+            (listed(ranges), status.missing.first(), status.missing.last())
+        {
             let message = format!("{} missing: {list}", batches(status.batches_missing()));
             let command = ["backfill", "--from", first.from.as_str(), "--to", last.to.as_str(), "--missing-only"];
             self.add(Level::Error, "missing", message, &command);

@@ -72,15 +72,17 @@ impl FromNode for Clean {
 impl Locale {
     /// Reads the keys that are given, and takes the others from `inherited`.
     pub fn read(fields: &mut Fields<'_>, inherited: &Self) -> Self {
-        let mut mark = |key, options: &[(&str, char)]| fields.problems().note(choice(fields.node(key)?, key, options));
         let locale = Self {
-            decimal: mark("decimal", &[(".", '.'), (",", ',')]).or(inherited.decimal),
-            thousands: mark("thousands", &[(",", ','), (".", '.'), (" ", ' '), ("'", '\'')]).or(inherited.thousands),
+            decimal: fields.choice("decimal", &[(".", '.'), (",", ',')]).or(inherited.decimal),
+            thousands: fields
+                .choice("thousands", &[(",", ','), (".", '.'), (" ", ' '), ("'", '\'')])
+                .or(inherited.thousands),
             timezone: (fields.optional("timezone").and_then(|Zone(zone)| zone.iana_name().map(str::to_owned)))
                 .or_else(|| inherited.timezone.clone()),
         };
-        if locale.thousands == Some(locale.decimal_mark()) {
-            fields.report("thousands", "is the same as the decimal mark", "set `decimal` and `thousands` apart");
+        if locale.thousands == Some(locale.decimal_mark()) && (fields.has("thousands") || fields.has("decimal")) {
+            let remedy = r#"for 1.234,50 set `decimal: ","` and `thousands: "."`; for 1,234.50 set `thousands: ","`"#;
+            fields.report("thousands", "is the same as the decimal mark", remedy);
         }
         locale
     }
@@ -114,7 +116,7 @@ impl Column {
         }
         Fields::read(node, problems, |fields| {
             fields.require("type");
-            let data_type = fields.node("type").and_then(|node| problems.note(node.parsed("type")));
+            let data_type = fields.parsed("type");
             let (rules, locale) = (Rules::read(fields), Locale::read(fields, table_locale));
             let description = fields.optional("description");
             let from = read_names(fields, "from").unwrap_or_default();
@@ -147,6 +149,10 @@ impl Column {
                 let remedy = "write numbers with a `.`, and dates and times as in 2026-01-15T09:30:00";
                 fields.report(key, format_args!("holds {value:?}, which is not {data_type}"), remedy);
             }
+        }
+        let is_strftime = |format: &String| ["%Y", "%y", "%m", "%d", "%H"].iter().any(|code| format.contains(code));
+        if rules.format.as_ref().is_some_and(is_strftime) {
+            fields.report("format", "has `%` codes", "write it as Snowflake does, such as DD.MM.YYYY HH24:MI:SS");
         }
         if let Some(Err(cause)) = rules.pattern.as_deref().map(regex::Regex::new) {
             fields.report("pattern", format_args!("is not a regular expression: {cause}"), "correct it");

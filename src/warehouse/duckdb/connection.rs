@@ -119,8 +119,9 @@ fn explain(report: &str) -> Error {
         Some(["Catalog", name]) => no_such_database(name),
         Some([kind, name]) => {
             let error = Error::other(format!("{} {name} does not exist", kind.to_lowercase()));
-            // DuckDB's own catalog views, which are no help, are in lower case.
-            match message.split_once("Did you mean ").filter(|(_, guess)| !guess.contains(char::is_lowercase)) {
+            // Neither DuckDB's own catalog views, which are in lower case, nor the bookkeeping tables are any help.
+            let is_helpful = |guess: &str| !guess.contains(char::is_lowercase) && !guess.contains("OPS.");
+            match message.split_once("Did you mean ").filter(|(_, guess)| is_helpful(guess)) {
                 Some((_, guess)) => error.with_remedy(format!("did you mean {}", guess.replace('"', "`"))),
                 None => error,
             }
