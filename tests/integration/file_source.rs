@@ -45,6 +45,18 @@ fn a_name_that_is_not_utf8_is_refused_only_if_the_glob_matches_it() {
     project.medalist(&["run", "--batch-id", DAY2]).exits(65).says(&["in/caf", "is not UTF-8"]);
 }
 
+#[cfg(unix)]
+#[test]
+fn any_depth_takes_each_visible_file_once() {
+    let project = reading("in/**");
+    for (name, id) in [("in/a.csv", 1), ("in/deep/b.csv", 2), ("in/.partial.csv", 3)] {
+        project.write(name, format!("id\n{id}\n"));
+    }
+    std::os::unix::fs::symlink("..", project.path("in/deep/back")).unwrap();
+    project.medalist(&["run", "--batch-id", DAY1]).succeeds();
+    assert_eq!(project.rows(IDS), ["1", "2"]);
+}
+
 #[test]
 fn no_file_yet_is_99_and_writes_nothing() {
     for path in ["data/{batch_id}.csv", "data/{batch_id}/*.csv"] {

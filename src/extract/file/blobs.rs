@@ -3,9 +3,9 @@
 use std::io::Read;
 
 use super::{
-    MATCHING, bad_glob, fixed_folder, not_a_file,
+    not_a_file,
+    pattern::{self, fixed_folder, wildcard},
     store::{Listed, Store},
-    wildcard,
 };
 use crate::{
     domain::{Error, Result},
@@ -34,8 +34,8 @@ impl Blobs {
         if let Some(named) = blobs.iter().find(|blob| blob.url.key == *key) {
             return Ok(vec![named.clone()]);
         }
-        let glob = glob::Pattern::new(key).map_err(|cause| bad_glob(key, &cause))?;
-        let is_wanted = |blob: &&Blob| glob.matches_with(&blob.url.key, MATCHING) && !marks_folder(blob, &blobs);
+        let levels = pattern::levels(key.split('/'), key)?;
+        let is_wanted = |blob: &&Blob| pattern::matches(&levels, &blob.url.key) && !marks_folder(blob, &blobs);
         Ok(blobs.iter().filter(is_wanted).cloned().collect())
     }
 }

@@ -3,9 +3,9 @@
 use std::io::Read;
 
 use super::{
-    MATCHING, bad_glob, fixed_folder, not_a_file,
+    not_a_file,
+    pattern::{self, fixed_folder, wildcard},
     store::{Listed, Store},
-    wildcard,
 };
 use crate::{
     domain::{Error, Result, manifest::StoredFile},
@@ -33,8 +33,8 @@ impl Bucket {
         if objects.iter().any(|object| object.key == *key) {
             objects.retain(|object| object.key == *key);
         } else {
-            let pattern = glob::Pattern::new(key).map_err(|cause| bad_glob(key, &cause))?;
-            objects.retain(|object| !object.key.ends_with('/') && pattern.matches_with(&object.key, MATCHING));
+            let levels = pattern::levels(key.split('/'), key)?;
+            objects.retain(|object| !object.key.ends_with('/') && pattern::matches(&levels, &object.key));
         }
         Ok(objects)
     }

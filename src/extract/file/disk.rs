@@ -6,13 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use glob::Pattern;
 use jiff::Timestamp;
 
 use super::{
-    MATCHING, bad_glob, fixed_folder, folder_of, name_not_utf8, not_a_file,
+    name_not_utf8, not_a_file,
+    pattern::{self, Level, fixed_folder, folder_of, wildcard},
     store::{Listed, Store, Writing},
-    wildcard,
 };
 use crate::domain::{Error, Result};
 
@@ -90,9 +89,8 @@ pub fn find<'a>(path: &'a str, root: &Path) -> Result<(&'a str, Vec<String>)> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok((folder, Vec::new())),
         base => base.map_err(|cause| Error::io(format_args!("look in {folder}"), cause))?,
     };
-    let patterns: Result<Vec<_>, _> = path[folder.len()..].split('/').map(Pattern::new).collect();
     let mut files = Vec::new();
-    search(&base, &patterns.map_err(|cause| bad_glob(path, &cause))?, &mut files)?;
+    search(&base, &pattern::levels(path[folder.len()..].split('/'), path)?, &mut files)?;
     let relative = |file: &PathBuf| {
         let below = file.strip_prefix(&base).unwrap_or(file);
         below.to_str().map(str::to_owned).ok_or_else(|| name_not_utf8(&format!("{folder}{}", below.display())))
@@ -103,32 +101,33 @@ pub fn find<'a>(path: &'a str, root: &Path) -> Result<(&'a str, Vec<String>)> {
     Ok((folder, found))
 }
 
-/// Adds the files that `patterns`, one for each level, lead to from `at`. The `glob` crate's own search panics on
-/// any name that is not UTF-8.
-fn search(at: &Path, patterns: &[Pattern], files: &mut Vec<PathBuf>) -> Result<()> {
-    let Some((pattern, deeper)) = patterns.split_first() else {
+/// Adds the files that `levels` lead to from `at`. The `glob` crate's own search panics on any name that is not UTF-8.
+fn search(at: &Path, levels: &[Level], files: &mut Vec<PathBuf>) -> Result<()> {
+    let Some((level, deeper)) = levels.split_first() else {
         files.extend((!at.is_dir()).then(|| at.to_owned()));
         return Ok(());
     };
-    let written = pattern.as_str();
-    if wildcard(written).is_none() {
-        let named = at.join(written);
+    if wildcard(level.as_written()).is_none() {
+        let named = at.join(level.as_written());
         return if named.symlink_metadata().is_ok() { search(&named, deeper, files) } else { Ok(()) };
-    } else if !at.is_dir() {
+    } else if !at.is_dir() || (level.is_any_depth() && closes_a_circle(at)) {
         return Ok(());
     }
-    let is_any_depth = written == "**";
-    if is_any_depth {
+    if level.is_any_depth() {
         search(at, deeper, files)?;
     }
     let unlisted = |cause| Error::io(format_args!("look in {}", at.display()), cause);
     for entry in at.read_dir().map_err(unlisted)? {
         let name = entry.map_err(unlisted)?.file_name();
-        let text = name.to_string_lossy();
-        let is_hidden = text.starts_with('.') && !written.starts_with('.');
-        if !is_hidden && (is_any_depth || pattern.matches_with(&text, MATCHING)) {
-            search(&at.join(&name), if is_any_depth { patterns } else { deeper }, files)?;
+        if level.admits(&name.to_string_lossy()) {
+            search(&at.join(&name), if level.is_any_depth() { levels } else { deeper }, files)?;
         }
     }
     Ok(())
+}
+
+/// Whether `folder` is a link to one that the way to it has passed, whose files would then be read twice.
+fn closes_a_circle(folder: &Path) -> bool {
+    let passed = |target: PathBuf| folder.ancestors().skip(1).any(|up| up.canonicalize().is_ok_and(|up| up == target));
+    folder.is_symlink() && folder.canonicalize().is_ok_and(passed)
 }

@@ -6,6 +6,7 @@ mod blobs;
 mod bucket;
 mod dated;
 mod disk;
+mod pattern;
 mod settle;
 mod sftp;
 mod store;
@@ -14,6 +15,7 @@ mod web;
 
 use std::time::Duration;
 
+use pattern::fixed_folder;
 pub use store::Listed;
 use store::Store;
 use template::PathTemplate;
@@ -25,9 +27,6 @@ use crate::{
     lake::{Attempt, PipelineFolder, azure, s3},
 };
 
-/// `*` stays within one folder and passes over hidden files, such as an editor's or an upload's temporary ones.
-const MATCHING: glob::MatchOptions =
-    glob::MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 const DEFAULT_SETTLE: Duration = Duration::from_secs(2);
 
 pub struct FileSource {
@@ -173,20 +172,6 @@ fn copy(store: &mut dyn Store, file: &Listed, into: &Attempt<'_>, name: &str) ->
 }
 
 /// Where the first wildcard is.
-fn wildcard(path: &str) -> Option<usize> {
-    path.find(['*', '?', '['])
-}
-
-/// The folder that holds everything `path` can match, with its final `/`.
-fn fixed_folder(path: &str) -> &str {
-    folder_of(&path[..wildcard(path).unwrap_or(path.len())])
-}
-
-/// All up to and with the last `/`.
-fn folder_of(path: &str) -> &str {
-    &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
-}
-
 fn not_a_file(folder: &str) -> Error {
     let remedy = format!("name its files with a glob, such as {}/*.csv", folder.trim_end_matches('/'));
     Error::config(format!("{folder} is a folder")).with_remedy(remedy)
@@ -194,10 +179,6 @@ fn not_a_file(folder: &str) -> Error {
 
 fn name_not_utf8(origin: &str) -> Error {
     Error::refused(format!("the name of {origin} is not UTF-8")).with_remedy("rename it, or narrow the path")
-}
-
-fn bad_glob(path: &str, cause: &glob::PatternError) -> Error {
-    Error::config(format!("{path} is not a valid glob: {}", cause.msg)).with_remedy("write `[[]` for a plain `[`")
 }
 
 /// Names in ingest for files that have these paths below the fixed folder. No two are alike, none leaves the

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, io::Read};
 
-use glob::Pattern;
 use jiff::Timestamp;
 use russh_sftp::{
     client::error::Error as SftpError,
@@ -16,9 +15,9 @@ use super::{
 use crate::{
     domain::{Error, Result},
     extract::file::{
-        MATCHING, bad_glob, fixed_folder, folder_of, name_not_utf8, not_a_file,
+        name_not_utf8, not_a_file,
+        pattern::{self, Level, fixed_folder, folder_of, wildcard},
         store::{Listed, Store, Writing},
-        wildcard,
     },
 };
 
@@ -53,12 +52,8 @@ impl Store for Sftp {
             _ if wildcard(path).is_none() => {}
             _ => {
                 let segments = path[folder.len()..].split('/').filter(|segment| !segment.is_empty());
-                let patterns: Result<Vec<_>, _> = segments.map(Pattern::new).collect();
-                let mut patterns = patterns.map_err(|cause| bad_glob(&format!("{server}{path}"), &cause))?;
-                if patterns.last().is_some_and(is_any_depth) {
-                    patterns.extend(Pattern::new("*"));
-                }
-                self.search(folder, &self.entries(folder)?, &patterns, &mut found)?;
+                let levels = pattern::levels(segments, &format!("{server}{path}"))?;
+                self.search(folder, &self.entries(folder)?, &levels, &mut found)?;
             }
         }
         let describe = |(path, attributes): (String, FileAttributes)| Listed {
@@ -96,16 +91,16 @@ impl Sftp {
         Ok(self.session.ask_unless(StatusCode::NoSuchFile, path, stat)?.map(|reply| reply.attrs))
     }
 
-    /// Opens only the folders that `patterns`, one for each level, lead into.
-    fn search(&self, folder: &str, entries: &[File], patterns: &[Pattern], found: &mut Found) -> Result<()> {
-        let Some((pattern, deeper)) = patterns.split_first() else { return Ok(()) };
-        if is_any_depth(pattern) {
+    /// Opens only the folders that `levels` lead into.
+    fn search(&self, folder: &str, entries: &[File], levels: &[Level], found: &mut Found) -> Result<()> {
+        let Some((level, deeper)) = levels.split_first() else { return Ok(()) };
+        if level.is_any_depth() {
             self.search(folder, entries, deeper, found)?;
         }
-        for entry in entries.iter().filter(|entry| pattern.matches_with(&entry.filename, MATCHING)) {
+        for entry in entries.iter().filter(|entry| level.admits(&entry.filename)) {
             let (path, is_link) = (format!("{folder}{}", entry.filename), entry.attrs.file_type().is_symlink());
             // Links could lead `**` in a circle.
-            if is_any_depth(pattern) && (is_link || entry.filename.starts_with('.')) {
+            if level.is_any_depth() && is_link {
                 continue;
             }
             let is_unclear = is_link || entry.attrs.permissions.is_none();
@@ -127,7 +122,7 @@ impl Sftp {
             if deeper.is_empty() {
                 found.insert(path, attributes);
             } else {
-                let (inner, rest) = (path + "/", if is_any_depth(pattern) { patterns } else { deeper });
+                let (inner, rest) = (path + "/", if level.is_any_depth() { levels } else { deeper });
                 self.search(&inner, &self.entries(&inner)?, rest, found)?;
             }
         }
@@ -153,10 +148,6 @@ impl Sftp {
         entries.retain(|entry| !matches!(&*entry.filename, "" | "." | ".."));
         Ok(entries)
     }
-}
-
-fn is_any_depth(pattern: &Pattern) -> bool {
-    pattern.as_str() == "**"
 }
 
 fn version(attributes: &FileAttributes) -> Option<String> {
