@@ -172,11 +172,15 @@ fn push_decimal(number: usize, out: &mut Vec<u8>) {
     match number {
         0..10 => out.push(b'0' + number as u8),
         10..100 => out.extend_from_slice(&[b'0' + (number / 10) as u8, b'0' + (number % 10) as u8]),
-        _ => {
-            push_decimal(number / 10, out);
-            out.push(b'0' + (number % 10) as u8);
-        }
+        _ => push_long_decimal(number, out),
     }
+}
+
+/// Apart, because a function that calls itself is not inlined.
+#[inline(never)]
+fn push_long_decimal(number: usize, out: &mut Vec<u8>) {
+    push_decimal(number / 10, out);
+    out.push(b'0' + (number % 10) as u8);
 }
 
 /// A table, since the `hex` crate's iterators cost more than the hash itself in an unoptimised build.

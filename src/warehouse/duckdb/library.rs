@@ -36,8 +36,11 @@ pub fn start() -> Result<ManagedDatabase> {
     let mut connection = Connection::open(&engine)?;
     let version = connection.run("SELECT version()")?.rows.concat().pop().flatten();
     check_version(&path, &version.unwrap_or_default())?;
-    // An INTEGER has 128 bits, which DuckDB unpacks at a microsecond each. As a start-up option this has no effect.
-    connection.run("SET disabled_compression_methods = 'bitpacking'")?;
+    // An INTEGER has 128 bits, which DuckDB unpacks at a microsecond each, and FSST takes a fifth of a load's time.
+    // As a start-up option this has no effect.
+    connection.run("SET disabled_compression_methods = 'bitpacking,fsst'")?;
+    // Otherwise each thread of a load holds five row groups, uncompressed.
+    connection.run("SET GLOBAL write_buffer_row_group_count = 1")?;
     Ok(engine)
 }
 
