@@ -26,7 +26,7 @@ pub fn positions(
     let loads = if ledger.has_positions(session)? { ledger.positions(session, only)? } else { Vec::new() };
     if let Some((last, _)) = loads.last() {
         receipt::complete(folder, last)?;
-        if session.describe(&[table])?.is_empty() {
+        if !session.exists(table)? {
             tracing::warn!(
                 "{} is gone, but its source goes on from where it was: use `medalist replay`",
                 table.label()

@@ -66,7 +66,7 @@ pub fn record_pruned(
         let advance = |offered| position::so_far(session, table, batch, offered).map(|so_far| so_far.advanced(offered));
         let position = position.map(advance).transpose()?;
         let load = Load {
-            number: ledger.of_batches(session, &[])?.last().map_or(0, |load| load.number) + 1,
+            number: ledger.newest(session)?.map_or(0, |load| load.number) + 1,
             id: uuid::Uuid::now_v7().to_string(),
             pipeline: pipeline.to_string(),
             batch_id: batch.to_owned(),

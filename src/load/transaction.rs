@@ -67,7 +67,7 @@ impl<'a> Loader<'a> {
         {
             session.execute(&create)?;
             // Another batch's first load may have made the table just now, with other columns.
-            existing = session.describe(&[table])?.remove(table);
+            existing = session.relation(table)?;
         }
         let drift = Drift::between(existing.as_ref(), manifest);
         if let Some(alter) = drift.ddl(&table.to_string()) {

@@ -9,7 +9,7 @@ use tracing::warn;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Position, Settings, place};
-use crate::domain::{Error, Ident, Result, manifest::StagedColumn, naming, sql, wording};
+use crate::domain::{Error, Ident, Result, manifest::StagedColumn, naming, wording};
 
 /// A record's key that the columns in use have no place for.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -156,7 +156,7 @@ impl Columns {
             return Ok(());
         };
         let names = || self.staged.iter().map(|column| column.name.as_str());
-        let present = sql::list(names().take(SHOWN).chain((self.staged.len() > SHOWN).then_some("…")));
+        let present = wording::first_few(names(), SHOWN);
         let hint = wording::nearest(missing.as_str(), names()).map(|name| format!("did you mean {name}? "));
         let message = format!("the `{setting}` column {} is missing; the columns are: {present}", missing.as_str());
         Err(Error::refused(message).with_remedy(format!(

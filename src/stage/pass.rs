@@ -28,7 +28,7 @@ use crate::{
     domain::{
         Error, HashSum, Result,
         manifest::{Detected, Part, RowCounts, StagedColumn, StoredFile},
-        sql,
+        wording::first_few,
     },
     lake::Attempt,
 };
@@ -126,9 +126,7 @@ fn parts_at_once(job: &Job<'_>) -> usize {
 }
 
 fn origins(job: &Job<'_>) -> String {
-    const SHOWN: usize = 3;
-    let origins = job.ingest.files.iter().map(|file| file.origin.as_str());
-    sql::list(origins.take(SHOWN).chain((job.ingest.files.len() > SHOWN).then_some("…")))
+    first_few(job.ingest.files.iter().map(|file| &file.origin), 3)
 }
 
 fn join<T>(thread: ScopedJoinHandle<'_, T>) -> Result<T> {

@@ -8,9 +8,9 @@ use std::{
 
 use super::{Finding, REPORT, Scratch, batch};
 use crate::{
-    domain::{Error, Result, TableName, wording::count},
+    domain::{Error, Result, wording::count},
     lake::PipelineFolder,
-    warehouse::{Session, StagedBatch, ops::Lock},
+    warehouse::{StagedBatch, ops::Lock},
 };
 
 const SHORTEST_HOLD: Duration = Duration::from_secs(1);
@@ -25,18 +25,18 @@ pub fn rollback(scratch: &Scratch<'_>, folder: PipelineFolder<'_>, emptying: &st
     let (writer, reader) = (&mut *scratch.connect()?, &mut *scratch.connect()?);
     // With one row more than the batch, the old rows can be told from a new copy.
     writer.execute(&format!(r#"INSERT INTO {table} ("LABEL") VALUES ('old')"#))?;
-    let old = rows(writer, table)?;
+    let old = writer.count_rows(table)?;
 
     writer.prepare_copy(&batch)?;
     writer.execute("BEGIN")?;
     writer.execute(&format!("{emptying} {table}"))?;
     writer.copy(table, &batch)?;
-    let (inside, outside) = (rows(writer, table)?, rows(reader, table)?);
+    let (inside, outside) = (writer.count_rows(table)?, reader.count_rows(table)?);
     writer.execute("ROLLBACK")?;
     for (when, found, expected) in [
         ("inside the transaction", inside, manifest.rows.staged),
         ("for another connection meanwhile", outside, old),
-        ("after ROLLBACK", rows(writer, table)?, old),
+        ("after ROLLBACK", writer.count_rows(table)?, old),
     ] {
         if found != expected {
             return Err(broken(format!("{when} the table had {}, not {expected}", count(found, "row"))));
@@ -64,7 +64,7 @@ pub fn lock(scratch: &Scratch<'_>) -> Result<Finding> {
             let rival = threads.spawn(move || {
                 lock.transaction(&mut *second, |second| {
                     let _ = entered.send(());
-                    rows(second, table)
+                    second.count_rows(table)
                 })
             });
             Ok((rival, entry.recv_timeout(hold).is_err()))
@@ -80,10 +80,6 @@ pub fn lock(scratch: &Scratch<'_>) -> Result<Finding> {
         (true, 1) => Ok(Finding::Sound("the second connection waited, then saw the first's commit".to_owned())),
         (true, _) => Err(broken("the second connection waited, but did not see the first's commit".to_owned())),
     }
-}
-
-fn rows(session: &mut dyn Session, table: &TableName) -> Result<u64> {
-    session.execute(&format!("SELECT COUNT(*) FROM {table}"))?.count()
 }
 
 fn broken(how: String) -> Error {

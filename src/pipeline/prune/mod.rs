@@ -62,7 +62,7 @@ fn prune_pipeline(
     let taken = job.in_session(client, |session| {
         let through = |reader: TableName| {
             // The log outlives a dropped table. What stands for a dbt project in OPS is no table at all.
-            let exists = reader.schema == Schema::Ops || !session.describe(&[&reader])?.is_empty();
+            let exists = reader.schema == Schema::Ops || session.exists(&reader)?;
             let number = if exists { BuildLog::of(&reader).through(session, &pipeline.table)? } else { 0 };
             Ok((reader, number))
         };

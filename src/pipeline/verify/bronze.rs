@@ -42,7 +42,7 @@ pub struct Survey {
 }
 
 pub fn survey(session: &mut dyn Session, table: &TableName, only: Option<&[&str]>) -> Result<Survey> {
-    let Some(relation) = session.describe(&[table])?.remove(table) else { return Ok(Survey::default()) };
+    let Some(relation) = session.relation(table)? else { return Ok(Survey::default()) };
     let columns = relation.columns.into_iter().filter(|column| !METADATA.contains(&column.name.as_str()));
     let (text, typed): (Vec<_>, Vec<_>) = columns.partition(|column| column.data_type.starts_with("VARCHAR"));
     let [text_columns, typed_columns] =
