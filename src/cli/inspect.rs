@@ -70,9 +70,13 @@ fn pipeline_block(file: &Path, given: &[String], inspection: &Inspection) -> Str
     let mut path = file.to_string_lossy().replace("${", "$${");
     let mut stem = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
     if let Some(day) = day_in(&stem).map(str::to_owned) {
-        (path, stem) = (path.replace(&day, "{batch_id}"), stem.replace(&day, ""));
+        stem = stem.replacen(&day, "", 1);
+        // Other digits, such as a time or a second day, would differ in the next file too.
+        if !stem.split('.').next().unwrap_or_default().contains(|c: char| c.is_ascii_digit()) {
+            path = path.replace(&day, "{batch_id}");
+        }
     }
-    let name = naming::column(stem.split('.').next().unwrap_or_default(), 1)
+    let name = naming::column(stem.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or("data"), 1)
         .map(|name| name.as_str().to_lowercase())
         .unwrap_or_default();
     let name: String = name.chars().filter(char::is_ascii).take(60).collect();

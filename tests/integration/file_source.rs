@@ -53,6 +53,7 @@ fn any_depth_takes_each_visible_file_once() {
         project.write(name, format!("id\n{id}\n"));
     }
     std::os::unix::fs::symlink("..", project.path("in/deep/back")).unwrap();
+    std::os::unix::fs::symlink("deep", project.path("in/current")).unwrap();
     project.medalist(&["run", "--batch-id", DAY1]).succeeds();
     assert_eq!(project.rows(IDS), ["1", "2"]);
 }

@@ -26,7 +26,8 @@ fn a_dated_european_export_gives_a_daily_pipeline() {
     let project = Project::new();
     let file = "Sales;;\n\nNo.;Who;Amount\n1;A;1.234,50\n2;B;99,90\n3;C; D;1,00\n4;E;2,00\n5;F;3,00\n6;G;4,00\n";
     project.write("sales_2026-01-15.csv", file);
-    let output = project.medalist(&["inspect", "sales_2026-01-15.csv", "--set", "max_rejected=1"]).succeeds();
+    let settings = ["--set", "max_rejected=1", "--set", "delimiter=semicolon"];
+    let output = project.medalist(&[&["inspect", "sales_2026-01-15.csv"], &settings[..]].concat()).succeeds();
     assert!(!output.stderr.contains("rejects.jsonl"), "{}", output.stderr);
     let block = output.stdout.rsplit("file:\n\n").next().unwrap();
     project.write("config/clients/acme.yml", format!("pipelines:\n{block}"));

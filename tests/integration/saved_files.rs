@@ -25,3 +25,12 @@ fn the_settings_may_stand_in_the_source_block() {
     project.medalist(&["run", "--batch-id", DAY1]).succeeds();
     assert_eq!(project.rows(PEOPLE), ["1Ян"]);
 }
+
+#[test]
+fn commas_in_a_title_and_in_decimals_are_not_taken_for_the_delimiter() {
+    let project = Project::new();
+    project.pipeline(json!({}));
+    let file = format!("Sales, North, Q1\nnet;gross\n{}2;3\n", "1,10;1,50\n".repeat(8));
+    project.run(DAY1, file).succeeds();
+    assert_eq!(project.rows("SELECT DISTINCT NET, GROSS FROM BRONZE.SRC_T ORDER BY 1"), ["1,10|1,50", "2|3"]);
+}

@@ -1,6 +1,7 @@
 //! Files on this machine.
 
 use std::{
+    collections::HashSet,
     fs::{File, Metadata},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -95,10 +96,18 @@ pub fn find<'a>(path: &'a str, root: &Path) -> Result<(&'a str, Vec<String>)> {
         let below = file.strip_prefix(&base).unwrap_or(file);
         below.to_str().map(str::to_owned).ok_or_else(|| name_not_utf8(&format!("{folder}{}", below.display())))
     };
-    let mut found = files.iter().map(relative).collect::<Result<Vec<_>>>()?;
+    let mut found = once_each(files).iter().map(relative).collect::<Result<Vec<_>>>()?;
     found.sort();
-    found.dedup();
     Ok((folder, found))
+}
+
+/// A file that a linked folder shows a second time keeps the path that has no link.
+fn once_each(files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let real = |file: &Path| Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
+    let mut paths = Vec::from_iter(files.into_iter().map(|file| (real(&file).unwrap_or_else(|| file.clone()), file)));
+    paths.sort_by_cached_key(|(real, file)| (real != file, file.clone()));
+    let mut seen = HashSet::new();
+    paths.into_iter().filter_map(|(real, file)| seen.insert(real).then_some(file)).collect()
 }
 
 /// Adds the files that `levels` lead to from `at`. The `glob` crate's own search panics on any name that is not UTF-8.
@@ -126,7 +135,7 @@ fn search(at: &Path, levels: &[Level], files: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-/// Whether `folder` is a link to one that the way to it has passed, whose files would then be read twice.
+/// Whether `folder` is a link to one that the way to it has passed, so that the search would not end.
 fn closes_a_circle(folder: &Path) -> bool {
     let passed = |target: PathBuf| folder.ancestors().skip(1).any(|up| up.canonicalize().is_ok_and(|up| up == target));
     folder.is_symlink() && folder.canonicalize().is_ok_and(passed)

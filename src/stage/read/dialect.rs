@@ -134,7 +134,7 @@ fn choose(mut candidates: Vec<Candidate>) -> Result<Option<Candidate>> {
     let best = candidates.iter().map(|one| one.fit).max().unwrap_or_default();
     candidates.retain(|one| 5 * one.fit >= 4 * best);
     let reasons: [fn(&Candidate, &Candidate) -> bool; 3] = [
-        |one, other| (one.fit >= other.fit || one.width > other.width) && one.header_line() < other.header_line(),
+        |one, other| one.fit >= other.fit && one.header_line() < other.header_line(),
         |one, other| one.fit >= other.fit && other.is_prose() && !one.is_prose(),
         |one, other| one.fit >= other.fit && one.width > 2 * (other.width - 1),
     ];
