@@ -27,26 +27,29 @@ impl Migrations<'_> {
         }
         let mut is_scripted = false;
         for script in self.scripts.iter().filter(|script| script.kind == Kind::Versioned) {
-            let names_it = self.names(script, table)?;
+            let text = files::read_text(self.scope.project_root, &script.file)?;
             // The table as it is says nothing of what a waiting script will do to it.
-            if names_it && !history.has(script) {
+            if !history.has(script) && statements::tokens(&text).any(|token| names(token.as_str(), table)) {
                 let message = format!("{} names {} and has not been applied", script.file, table.label());
                 return Err(Error::config(message).with_remedy("run `medalist migrate` first"));
             }
-            is_scripted |= names_it;
+            is_scripted |= statements::split(&text).iter().any(|statement| creates(&statement.sql, table));
         }
 
         let versions = self.scripts.iter().filter(|script| script.kind == Kind::Versioned);
         let versions = versions.map(|script| script.version.as_str()).chain(history.highest_version());
         let version = version::next(version::highest(versions));
-        let create = |columns| format!("CREATE TABLE IF NOT EXISTS {} ({}\n);\n", name(table), typed("", columns));
-        let extend = format!("ALTER TABLE {} ADD COLUMN{};\n", name(table), typed("IF NOT EXISTS ", &columns));
-        let present = Vec::from_iter(existing.iter().flat_map(|table| &table.columns).map(|column| &column.name));
-        let (verb, text) = match existing {
-            None => ("create", create(&columns)),
+        let create = |columns| format!("CREATE TABLE IF NOT EXISTS {} ({columns}\n);\n", name(table));
+        let added = |prefix| typed(prefix, columns.iter().map(|&name| (name, bronze_type(name))));
+        let extend = format!("ALTER TABLE {} ADD COLUMN{};\n", name(table), added("IF NOT EXISTS "));
+        let (verb, text) = match &existing {
+            None => ("create", create(added(""))),
             Some(_) if is_scripted => ("extend", extend),
             // A load made the table, so a new database will not have it when this script runs.
-            Some(_) => ("extend", create(&present) + "\n" + &extend),
+            Some(existing) => {
+                let present = existing.columns.iter().map(|column| (&column.name, column.data_type.as_str()));
+                ("extend", create(typed("", present)) + "\n" + &extend)
+            }
         };
         let file =
             format!("{}/V{version}__{verb}_{}.sql", self.settings.root_folder, table.table.as_str().to_lowercase());
@@ -60,11 +63,17 @@ impl Migrations<'_> {
         self.scripts.push(script);
         Ok(self.scripts.last())
     }
+}
 
-    fn names(&self, script: &Script, table: &TableName) -> Result<bool> {
-        let text = files::read_text(self.scope.project_root, &script.file)?;
-        Ok(statements::tokens(&text).any(|token| references::identifier(token.as_str()).as_ref() == Some(&table.table)))
-    }
+fn names(token: &str, table: &TableName) -> bool {
+    references::identifier(token).as_ref() == Some(&table.table)
+}
+
+/// Whether the table is what the statement creates, and not merely what it reads or alters.
+fn creates(statement: &str, table: &TableName) -> bool {
+    let words = statements::tokens(statement).map(|token| token.as_str());
+    let mut head = words.take_while(|word| !statements::is_any(word, &["(", "AS", "LIKE", "CLONE", "ON"]));
+    head.next().is_some_and(|verb| verb.eq_ignore_ascii_case("CREATE")) && head.any(|word| names(word, table))
 }
 
 fn name(table: &TableName) -> String {
@@ -74,8 +83,8 @@ fn name(table: &TableName) -> String {
     format!("{quote}{{{{ DB_NAME }}}}{quote}.{}.{}", table.schema.as_str(), through_jinja(&table.table))
 }
 
-fn typed(prefix: &str, columns: &[&Ident]) -> String {
-    sql::joined(columns.iter().map(|name| format!("\n  {prefix}{} {}", through_jinja(name), bronze_type(name))), ",")
+fn typed<'a>(prefix: &str, columns: impl Iterator<Item = (&'a Ident, &'a str)>) -> String {
+    sql::joined(columns.map(|(name, data_type)| format!("\n  {prefix}{} {data_type}", through_jinja(name))), ",")
 }
 
 /// Every Jinja tag opens with a brace.

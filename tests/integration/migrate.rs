@@ -118,9 +118,12 @@ fn a_new_script_also_runs_where_no_load_has_made_its_table() {
     let project = Project::new();
     project.pipeline(json!({}));
     project.run(DAY1, "id\n1\n").succeeds();
+    project.rows("ALTER TABLE BRONZE.SRC_T ADD COLUMN SCORE NUMBER(5,2)");
+    script(&project, "V1__mention.sql", "CREATE TABLE {{ DB_NAME }}.BRONZE.OTHER (SRC_T VARCHAR);");
     project.pipeline(json!({"schema_drift": "fail"}));
     project.run(DAY2, "id,note\n2,b\n").exits(65);
     migrate(&project, &["--new", "--batch-id", DAY2]).succeeds();
+    assert!(project.read(&project.files("schemachange/acme/*extend*")[0]).contains(r#""SCORE" NUMBER(5,2)"#));
     project.step("run", DAY2).succeeds();
 
     std::fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
