@@ -175,3 +175,42 @@ fn changed_rules_reach_incremental_models_and_no_digit_is_lost() {
         .write("sql/acme/gold/fct_t.sql", forward_only("unique_key='id'", "ref('t')").replace("n::int as", "n / 4 as"));
     project.medalist(&["transform"]).exits(2).says(&["cannot hold whole"]);
 }
+
+#[test]
+fn a_batch_that_another_pipeline_has_overtaken_is_not_missed() {
+    let project = Project::new();
+    let feed =
+        |name: &str| json!({"source": {"type": "file", "path": format!("{name}/{{batch_id}}.csv")}, "table": name});
+    project.client("acme", &json!({"pipelines": {"a": feed("a"), "b": feed("b")}}));
+    project.write(
+        "sql/acme/silver/s.sql",
+        "{{ config(materialized='incremental', unique_key='id') }} select id, date_to_warehouse as seen from (
+         select * from {{ source('bronze', 'a') }} union all select * from {{ source('bronze', 'b') }})
+         {% if is_incremental() %} where date_to_warehouse > (select max(seen) from {{ this }}) {% endif %}",
+    );
+    for (name, day) in ["a", "b"].into_iter().flat_map(|name| [DAY1, DAY2, DAY3].map(|day| (name, day))) {
+        project.write(&format!("{name}/{day}.csv"), format!("id\n{name}{day}\n"));
+    }
+    let step = |step, name, day| project.medalist(&[step, "--pipeline", name, "--batch-id", day, "--json"]).succeeds();
+    project.step("run", DAY1).succeeds();
+    step("extract", "b", DAY2);
+    step("stage", "b", DAY2);
+    assert_eq!(changes(&step("run", "a", DAY2)), ["updated"]);
+    step("load", "b", DAY2);
+    assert_eq!(changes(&project.medalist(&["transform", "--json"]).succeeds()), ["rebuilt"]);
+    assert_eq!(changes(&project.medalist(&["run", "--batch-id", DAY3, "--json"]).succeeds()), ["updated"]);
+    assert_eq!(project.rows("SELECT COUNT(*) FROM SILVER.S"), ["6"]);
+}
+
+#[test]
+fn config_takes_a_dictionary_and_text_becomes_a_number() {
+    let project = Project::new();
+    project.pipeline(json!({}));
+    project.write(
+        "sql/acme/silver/s.sql",
+        "{{ config({'materialized': 'view'}) }} select {{ ('2' | as_number) + 1 }} as n from {{ source('bronze', 'src_t') }}",
+    );
+    project.run(DAY1, "id\n1\n").succeeds();
+    project.rows("INSERT INTO BRONZE.SRC_T (ID) VALUES ('2')");
+    assert_eq!(project.rows("SELECT N FROM SILVER.S"), ["3", "3"]);
+}

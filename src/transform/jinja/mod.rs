@@ -52,8 +52,10 @@ impl Renderer {
         let (mut environment, notes) = (jinja::environment(client.vars), Notes::default());
         macros::add_all(&mut environment, scope.project_root, client)?;
         let noting = notes.clone();
-        environment.add_function("config", move |settings: Kwargs| {
-            let entries = settings.args().map(|key| Ok((key.to_owned(), settings.get::<Value>(key)?)));
+        environment.add_function("config", move |dict: Option<Value>, settings: Kwargs| {
+            let dict = dict.unwrap_or_else(|| Value::from(Vec::<Value>::new()));
+            let in_dict = dict.try_iter()?.map(|key| Ok((key.to_string(), dict.get_item(&key)?)));
+            let entries = in_dict.chain(settings.args().map(|key| Ok((key.to_owned(), settings.get::<Value>(key)?))));
             let entries = entries.collect::<Result<Vec<_>, minijinja::Error>>()?;
             noting.with(|rendered| rendered.config.extend(entries));
             Ok::<_, minijinja::Error>("")
@@ -70,6 +72,11 @@ impl Renderer {
         }
         environment.add_filter("as_bool", |value: Value| {
             value.to_string().to_lowercase().parse::<bool>().map_err(|_| refusal(format!("{value} is not a boolean")))
+        });
+        environment.add_filter("as_number", |value: Value| {
+            let text = value.to_string();
+            let number = text.parse::<i128>().map(Value::from).or_else(|_| text.parse::<f64>().map(Value::from));
+            number.map_err(|_| refusal(format!("{value} is not a number")))
         });
         Ok(Self { environment, notes })
     }

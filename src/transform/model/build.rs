@@ -152,14 +152,19 @@ impl<'a> Build<'a> {
             return Ok(Increment::Select(&self.model.sql));
         }
         let (mut cause, mut only_repeats) = (self.rebuilt_input(session)?, true);
+        let mut before = BTreeMap::new();
+        if taken.values().any(|taken| taken.through > taken.after) {
+            for (bronze, taken) in taken.iter().filter(|(_, taken)| taken.after > 0) {
+                before.insert(bronze, Ledger::of(bronze).between(session, 0, taken.after)?);
+            }
+        }
         for (bronze, taken) in taken.iter().filter(|(_, taken)| taken.through > taken.after) {
-            let ledger = Ledger::of(bronze);
-            let before = if taken.after == 0 { Vec::new() } else { ledger.between(session, 0, taken.after)? };
-            for load in ledger.between(session, taken.after, taken.through)? {
-                only_repeats &= before
-                    .iter()
-                    .any(|earlier| earlier.batch_id == load.batch_id && earlier.content_digest == load.content_digest);
-                if before.iter().any(|earlier| self.goes_back(&load, earlier)) {
+            for load in Ledger::of(bronze).between(session, taken.after, taken.through)? {
+                let own = before.get(bronze).into_iter().flatten().find(|earlier| earlier.batch_id == load.batch_id);
+                only_repeats &= own.is_some_and(|own| own.content_digest == load.content_digest);
+                if own.is_some_and(|own| self.changes(&load, own))
+                    || before.values().flatten().any(|earlier| falls_behind(&load, earlier))
+                {
                     cause =
                         Some(format!("batch {} of {} was backfilled or loaded again", load.batch_id, bronze.label()));
                 }
@@ -198,11 +203,9 @@ impl<'a> Build<'a> {
         Ok(*book == self.log.table().name || session.exists(book)?)
     }
 
-    fn goes_back(&self, load: &Load, earlier: &Load) -> bool {
+    /// Whether a batch's load undoes what the model took from its `earlier` one.
+    fn changes(&self, load: &Load, earlier: &Load) -> bool {
         let config = &self.model.config;
-        if load.batch_id != earlier.batch_id {
-            return load.batch_order < earlier.batch_order && load.rows_staged + load.rows_deleted > 0;
-        }
         // The same rows again have new metadata, which a model without a key could add a second time.
         let repeats_safely = !config.unique_key.is_empty() && config.strategy != Strategy::Append;
         load.content_digest != earlier.content_digest || (load.staged_at != earlier.staged_at && !repeats_safely)
@@ -228,6 +231,13 @@ impl<'a> Build<'a> {
         let bronze: Vec<&TableName> = upstream.filter(|bronze| self.node.depends_on_rows_of(bronze)).collect();
         history::refuse_losing_batches(session, table, &self.history, &bronze)
     }
+}
+
+/// Whether a filter that has passed `earlier`, of any table upstream, could be beyond the rows of `load`. A filter goes
+/// by the rows' own time or by DATE_TO_WAREHOUSE.
+fn falls_behind(load: &Load, earlier: &Load) -> bool {
+    let is_stamped_before = load.rows_loaded > 0 && load.staged_at < earlier.staged_at;
+    is_stamped_before || (load.batch_order < earlier.batch_order && load.rows_staged + load.rows_deleted > 0)
 }
 
 /// Starts the definition of a dynamic table, which the catalog does not tell from a table.
