@@ -153,13 +153,20 @@ pub fn extract(
     if !request.is_sample
         && source.has_no_past(request)?
         && let Some(later) = folder.latest_receipt()?
-        && later.reached() > own.map_or(batch_order, |own| own.reached())
         && later.batch_id != *request.batch
     {
-        let unloaded = || earlier.filter(|kept| !kept.sample).map(|kept| reuse::without_landed_files(kept, memory));
-        let kept = loaded()?.or_else(unloaded).ok_or_else(|| cannot_backfill(&later.batch_id))?;
-        tracing::info!("batch {} has loaded since, so this batch keeps what was extracted for it", later.batch_id);
-        return reuse(kept);
+        let other = &later.batch_id;
+        if later.reached() > own.map_or(batch_order, |own| own.reached()) {
+            let unloaded = || earlier.filter(|kept| !kept.sample).map(|kept| reuse::without_landed_files(kept, memory));
+            let kept = loaded()?.or_else(unloaded).ok_or_else(|| cannot_backfill(other))?;
+            tracing::info!("batch {other} has loaded since, so this batch keeps what was extracted for it");
+            return reuse(kept);
+        } else if later.batch_order > batch_order {
+            tracing::warn!(
+                "batch {other} loaded before its window ended, and comes after this one in batch order: \
+                 unless `latest_by` decides, silver prefers its older rows"
+            );
+        }
     }
 
     let (files, progress) = match (source.watermark(), source.as_files().filter(|files| files.new_files_only)) {

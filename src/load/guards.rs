@@ -38,6 +38,19 @@ pub fn warn_of_going_back(found: &Found, request: &Request<'_>, manifest: &Stage
     }
 }
 
+/// No later batch reads the rows behind a watermark, so those that a rerun no longer finds are gone from bronze.
+pub fn warn_of_purged_rows(found: &Found, request: &Request<'_>, manifest: &StageManifest) {
+    let has_watermark = manifest.position.as_ref().is_some_and(|position| position.stretch().is_some());
+    let is_rerun = has_watermark && request.replay.is_none() && request.settings.strategy == Strategy::BatchReplace;
+    if let (true, fewer @ 1..) = (is_rerun, found.rows().saturating_sub(manifest.rows.staged)) {
+        tracing::warn!(
+            "the source now gives {} fewer for this batch, and only ingest keeps those; \
+             if it purges what has been read, set `strategy: append`",
+            count(fewer, "row")
+        );
+    }
+}
+
 fn refuse_older_attempt(found: &Found, manifest: &StageManifest) -> Result<()> {
     let offered = (manifest.ingest_attempt.as_str(), manifest.attempt.as_str());
     match found.latest_load(manifest.batch_id.as_str()) {

@@ -32,6 +32,14 @@ pub fn positions(
                 table.label()
             );
         }
+    } else if let Some(last) = folder.latest_receipt()?
+        && folder.last_loaded(&last.batch_id)?.is_some_and(|loaded| loaded.position.is_some())
+    {
+        tracing::warn!(
+            "the ledger has lost the position that batch {} reached, so the source is read from its start. \
+             After `medalist replay`, bronze has those rows twice; replay first to go on from that position",
+            last.batch_id
+        );
     }
     Ok(by_batch(loads))
 }

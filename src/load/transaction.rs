@@ -101,6 +101,7 @@ impl<'a> Loader<'a> {
         let previous = found.latest_load(request.batch.as_str());
         guards::admit(&found, session, request, manifest)?;
         guards::warn_of_going_back(&found, request, manifest);
+        guards::warn_of_purged_rows(&found, request, manifest);
         let position = manifest.position.as_ref().map(|offered| position::advance(session, request, offered));
         let position = position.transpose()?;
 

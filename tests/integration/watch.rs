@@ -153,3 +153,13 @@ fn a_condition_is_asked_for_the_windows_of_an_outage() {
     assert_eq!(runs(project), 3);
     assert_eq!(ids(project, "BRONZE.SRC_T"), ["1", "2", "3", "4"]);
 }
+
+#[test]
+fn a_restart_tries_a_batch_that_was_refused_while_its_condition_stayed_true() {
+    let project = &Project::new().with_variables([("MEDALIST_BATCH_ID", DAY1)]);
+    project.pipeline(json!({"watch": {"command": ["true"]}}));
+    project.write(&format!("data/{DAY1}.csv"), "id\n1,2\n");
+    once(project).exits(65);
+    project.write(&format!("data/{DAY1}.csv"), "id\n1\n");
+    assert_eq!([runs(project), runs(project)], [1, 0]);
+}

@@ -134,8 +134,24 @@ fn a_batch_read_against_a_lost_ledger_is_refused() {
     project.steps(&["extract", "stage"], DAY2, "").succeeds();
     std::fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
     project.medalist(&["load", "--batch-id", DAY2]).exits(65).says(&["no load that reaches so far"]);
-    run_after(project, "", DAY2).succeeds();
+    run_after(project, "", DAY2).succeeds().says(&["lost the position", "replay"]);
     assert_eq!(bronze(project), ["1,2"]);
+}
+
+#[test]
+fn a_source_that_purges_its_rows_loses_none_to_a_watcher_and_a_rerun_says_what_it_drops() {
+    let project = &Project::new();
+    shop(project, json!("id"), json!({"watch": {"command": ["test", "-e", "ready"]}}));
+    run_after(project, "INSERT INTO t (id) VALUES (0), (1)", DAY1).succeeds();
+    run_after(project, "DELETE FROM t WHERE id = 0", DAY1).succeeds().says(&["1 row fewer", "strategy: append"]);
+    for id in [2, 3] {
+        change(project, &format!("DELETE FROM t; INSERT INTO t (id) VALUES ({id})"));
+        project.write("ready", "");
+        project.medalist(&["watch", "--once"]).succeeds();
+        std::fs::remove_file(project.path("ready")).unwrap();
+        project.medalist(&["watch", "--once"]).succeeds();
+    }
+    assert_eq!(bronze(project), ["1", "2", "3"]);
 }
 
 #[test]

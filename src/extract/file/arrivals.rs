@@ -78,7 +78,10 @@ impl Arrivals {
         let mut names: HashSet<String> = self.files.iter().map(|file| file.stored.name.clone()).collect();
         for file in &earlier.files {
             if origins.contains(&file.origin) {
-                tracing::info!("{} replaces the version that this batch had", file.origin);
+                tracing::warn!(
+                    "{} replaces the version that this batch had; `strategy: append` would keep the rows of both",
+                    file.origin
+                );
                 continue;
             }
             let mut name = file.stored.name.clone();

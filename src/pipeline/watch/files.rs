@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Watcher;
+use super::{Watcher, fresh_batch};
 use crate::{
     domain::{BatchId, Error, ErrorKind, Result, manifest::IngestManifest, position::Reset},
     extract::{FileSource, Listed, Source},
@@ -101,9 +101,4 @@ impl Watcher<'_> {
 
 fn is_same(file: &Listed, version: &Option<String>) -> bool {
     file.version.is_some() && file.version == *version
-}
-
-/// One with no window, so that it is ordered by when it is extracted and replaces no other.
-fn fresh_batch() -> Result<BatchId> {
-    Timestamp::now().strftime("watch-%Y%m%dT%H%M%S%.3fZ").to_string().parse().map_err(Error::other)
 }

@@ -64,6 +64,8 @@ struct Watcher<'a> {
     handled: HashMap<(u64, Option<BatchId>), Vec<Listed>>,
     /// The unfinished batch failed in a way that trying again cannot mend.
     is_stuck: bool,
+    /// The window whose data was refused. Only this process remembers it, so a restart tries it again.
+    refused: Option<BatchId>,
 }
 
 impl<'a> Watcher<'a> {
@@ -74,7 +76,16 @@ impl<'a> Watcher<'a> {
         options: &'a Options,
     ) -> Option<Self> {
         let trigger = pipeline.trigger.as_ref()?;
-        Some(Self { client, pipeline, trigger, folder, options, handled: HashMap::new(), is_stuck: false })
+        Some(Self {
+            client,
+            pipeline,
+            trigger,
+            folder,
+            options,
+            handled: HashMap::new(),
+            is_stuck: false,
+            refused: None,
+        })
     }
 
     fn poll(&mut self, job: &Job<'_>, summary: &mut Summary) {
@@ -111,17 +122,22 @@ impl<'a> Watcher<'a> {
             }
         }
         let triggered = self.holds(job, &current)?.then_some(current);
-        if self.folder.note::<Watching>()?.triggered != triggered {
-            let began_after = triggered.as_ref().map_or(Ok(None), |batch| self.newest_ingest(batch))?;
-            self.folder.change_note(|note: &mut Watching| {
-                if triggered.is_some() {
-                    (note.unfinished, note.began_after) = (triggered.clone(), began_after.clone());
-                }
-                note.triggered.clone_from(&triggered);
-            })?;
-            triggered.map(|batch| self.run(job, &batch, false, summary)).transpose()?;
+        self.refused.take_if(|refused| Some(&*refused) != triggered.as_ref());
+        if self.refused.is_some() || self.folder.note::<Watching>()?.triggered == triggered {
+            return Ok(());
         }
-        Ok(())
+        let Some(window) = triggered else {
+            return self.folder.change_note(|note: &mut Watching| note.triggered = None);
+        };
+        // Running the batch again would replace its rows by those that the source still has.
+        let goes_on = self.pipeline.source.remembers_position() && job.request.batch.is_none();
+        let batch = if goes_on && self.folder.receipt(&window)?.is_some() { fresh_batch()? } else { window.clone() };
+        let began_after = self.newest_ingest(&batch)?;
+        self.folder.change_note(|note: &mut Watching| {
+            (note.unfinished, note.began_after) = (Some(batch.clone()), began_after.clone());
+            note.triggered = Some(window.clone());
+        })?;
+        self.run(job, &batch, false, summary).map(drop)
     }
 
     /// The windows between the last that loaded and `current`, of a source that can still give them.
@@ -184,8 +200,11 @@ impl<'a> Watcher<'a> {
         if matches!(failure, None | Some(ErrorKind::NoData | ErrorKind::Refused)) {
             self.folder.change_note(|note: &mut Watching| {
                 note.unfinished = None;
-                // The condition was true too early, so it may fire again.
-                note.triggered.take_if(|_| failure == Some(ErrorKind::NoData));
+                // With no data the condition was true too early, so it may fire again.
+                let window = note.triggered.take_if(|_| failure.is_some());
+                if failure == Some(ErrorKind::Refused) && window.is_some() {
+                    self.refused = window;
+                }
             })?;
         }
         // Having nothing to load is what a watcher is for.
@@ -194,4 +213,9 @@ impl<'a> Watcher<'a> {
         summary.absorb(outcome);
         Ok(failure)
     }
+}
+
+/// One with no window, so that it is ordered by when it is extracted and replaces no other.
+fn fresh_batch() -> Result<BatchId> {
+    Timestamp::now().strftime("watch-%Y%m%dT%H%M%S%.3fZ").to_string().parse().map_err(Error::other)
 }
