@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::{DAY1, Output, Project, tool};
+use crate::harness::{DAY1, Output, Project, Response, Server, tool};
 
 #[test]
 fn the_example_is_current() {
@@ -27,6 +27,19 @@ fn foreign_files_and_bad_schedules_are_refused() {
     project.medalist(&["airflow"]).exits(2).says(&["is not a cron line"]);
 }
 
+fn airflow(project: &Project, arguments: &[&str]) -> Output {
+    let mut command = Command::new(tool("airflow"));
+    command.args(arguments).env("AIRFLOW_HOME", project.path(""));
+    command.envs([
+        ("AIRFLOW__CORE__LOAD_EXAMPLES", "False"),
+        ("AIRFLOW__CORE__HOSTNAME_CALLABLE", "socket.gethostname"),
+        ("DO_NOT_TRACK", "1"),
+        ("MEDALIST_BINARY", env!("CARGO_BIN_EXE_medalist")),
+        ("MEDALIST_RETRIES", "0"),
+    ]);
+    Output::of(command.output().unwrap())
+}
+
 #[test]
 #[ignore = "needs Airflow: run tests/run"]
 fn airflow_builds_gold_past_a_skipped_and_a_refused_pipeline() {
@@ -43,25 +56,51 @@ fn airflow_builds_gold_past_a_skipped_and_a_refused_pipeline() {
     project.write("sql/acme/gold/dim_ids.sql", "select id from {{ ref('ids') }}");
     project.medalist(&["airflow"]).succeeds();
 
-    let program = tool("airflow");
-    let airflow = |arguments: &[&str]| {
-        let mut command = Command::new(&program);
-        command.args(arguments).env("AIRFLOW_HOME", project.path(""));
-        command.envs([
-            ("AIRFLOW__CORE__LOAD_EXAMPLES", "False"),
-            ("AIRFLOW__CORE__HOSTNAME_CALLABLE", "socket.gethostname"),
-            ("DO_NOT_TRACK", "1"),
-            ("MEDALIST_BINARY", env!("CARGO_BIN_EXE_medalist")),
-        ]);
-        Output::of(command.output().unwrap())
-    };
-    airflow(&["db", "migrate"]).succeeds();
+    airflow(&project, &["db", "migrate"]).succeeds();
     // 02:00 on the 16th in Tokyo, when the 15th is two hours past.
-    let output = airflow(&["dags", "test", "medalist_local_acme", "2026-01-15T17:00:00+00:00"]).exits(1);
+    let output = airflow(&project, &["dags", "test", "medalist_local_acme", "2026-01-15T17:00:00+00:00"]).exits(1);
     let log = output.stdout + &output.stderr;
     for phrase in ["nothing for this batch yet", "medalist stage exited with 65", "an earlier task failed"] {
         assert!(log.contains(phrase), "{phrase}: {log}");
     }
     assert!(!log.contains("up_for_retry"), "{log}");
     assert_eq!(project.rows("select id from gold.dim_ids order by id"), ["1", "2"]);
+}
+
+#[test]
+#[ignore = "needs Airflow: run tests/run"]
+fn airflow_retries_a_passing_fault_and_keeps_the_summary() {
+    let mut is_down = true;
+    let server = Server::start(move |_| match std::mem::take(&mut is_down) {
+        true => Response::json(503, json!({})),
+        false => Response::json(200, json!([{"id": 1}, {"id": 2}])),
+    });
+    let project = Project::new();
+    let silver = json!({"columns": {"id": "INTEGER"}});
+    let source = json!({"type": "file", "path": "people.csv"});
+    project
+        .client("core", &json!({"pipelines": {"people": {"source": source, "table": "HR_PEOPLE", "silver": silver}}}));
+    project.write("people.csv", "id\n2\n");
+    project.medalist(&["run"]).succeeds();
+    project.pipeline(json!({"source": {"type": "rest", "url": server.url}, "silver": silver}));
+    let joined = "select id from {{ ref('t') }} where id in (select id from {{ source('core_silver', 'people') }})";
+    project.write("sql/acme/gold/dim_ids.sql", joined);
+    project.medalist(&["airflow"]).succeeds();
+    let policy = "from datetime import timedelta\n\ndef task_policy(task):\n    task.retry_delay = timedelta(0)\n";
+    project.write("config/airflow_local_settings.py", policy);
+
+    airflow(&project, &["db", "migrate"]).succeeds();
+    let output = airflow(&project, &["dags", "test", "medalist_local_acme", "2026-01-16"]).succeeds();
+    assert!((output.stdout + &output.stderr).contains("medalist extract exited with 75"));
+    assert_eq!(project.rows("select id from gold.dim_ids"), ["2"]);
+
+    let database = rusqlite::Connection::open(project.path("airflow.db")).unwrap();
+    let one = |sql: &str| database.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
+    assert_eq!(one("select state from task_instance where task_id like '%core%'"), "success");
+    let summary: Value = serde_json::from_str(&one("select value from xcom where task_id like '%.load'")).unwrap();
+    assert_eq!(summary["run_id"], one("select run_id from dag_run"));
+    assert_eq!(
+        (&summary["pipelines"][0]["batch_id"], &summary["pipelines"][0]["rows_loaded"]),
+        (&json!(DAY1), &json!(2))
+    );
 }
