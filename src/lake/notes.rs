@@ -63,8 +63,8 @@ impl Note for Watching {
 pub struct Backfilling {
     /// Its first and last batch.
     pub range: Option<(BatchId, BatchId)>,
-    /// The table's last load when it began.
-    pub after_load: u64,
+    #[serde(default)]
+    pub began_at: Timestamp,
 }
 
 impl Note for Backfilling {

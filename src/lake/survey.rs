@@ -22,8 +22,13 @@ pub struct BatchObjects {
 impl<'a> PipelineFolder<'a> {
     /// The receipt of each batch's newest attempt that has loaded.
     pub fn receipts(&self) -> Result<Vec<Receipt>> {
+        self.receipts_where(|_| true)
+    }
+
+    /// The same, reading only those of the batches that are wanted.
+    pub fn receipts_where(&self, is_wanted: impl Fn(&BatchId) -> bool) -> Result<Vec<Receipt>> {
         let batches = self.ingest.folders(&self.key(""))?.into_iter().filter_map(|name| name.parse().ok());
-        batches.filter_map(|batch: BatchId| self.receipt(&batch).transpose()).collect()
+        batches.filter(is_wanted).filter_map(|batch| self.receipt(&batch).transpose()).collect()
     }
 
     /// Whether an attempt has its receipt, and its batch one that is no older.

@@ -1,7 +1,7 @@
-//! Running a range of batches. Several are extracted and staged at once; they load one by one, in batch order.
+//! Running a range of batches. Several are extracted at once; they are staged and loaded one by one, in batch order.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::{Mutex, PoisonError, mpsc},
     thread,
 };
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::{Job, Lakes, PipelineSummary, Range, Status, Step, Summary, batch::Run, dbt, migrations, place};
 use crate::{
-    domain::{BatchId, Error, ErrorKind, Result},
+    domain::{BatchId, Error, ErrorKind, Result, Window},
     lake::{PipelineFolder, notes::Backfilling},
     project::{Client, Pipeline},
     warehouse::ops::{self, holdings},
@@ -29,8 +29,17 @@ pub fn backfill(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Resu
     let (selection, lakes) = (job.selection()?, job.lakes()?);
     let ranges = ranges(job, &options.range, summary)?;
     let held = migrations::before_run(job, summary);
+    let mut begun = Vec::new();
     for (client, pipeline, batches) in ranges.into_iter().filter(|(client, ..)| !held.contains(&&client.name)) {
-        if let Err(error) = fill(job, &lakes, (client, pipeline), &batches, options, summary) {
+        match fill(job, &lakes, (client, pipeline), &batches, options, summary) {
+            Ok(()) => begun.push((client, pipeline)),
+            Err(error) => summary.fail(error.within(place(client, pipeline))),
+        }
+    }
+    // The notes go together, or resuming one pipeline would start those before it over.
+    let is_cut_short = summary.errors.iter().any(|error| error.kind() == ErrorKind::Transient);
+    for (client, pipeline) in begun.into_iter().filter(|_| !is_cut_short) {
+        if let Err(error) = lakes.folder(client, pipeline).change_note(|note: &mut Backfilling| note.range = None) {
             summary.fail(error.within(place(client, pipeline)));
         }
     }
@@ -89,32 +98,35 @@ fn fill(
     summary: &mut Summary,
 ) -> Result<()> {
     let folder = lakes.folder(client, pipeline);
-    let done = begin(job, folder, (client, pipeline), batches, options.missing_only)?;
-    let (done, left): (Vec<_>, Vec<_>) = batches.iter().partition(|batch| done.contains(batch.as_str()));
+    let covered = begin(job, folder, (client, pipeline), batches, options.missing_only)?;
+    let is_done = |batch: &&BatchId| {
+        let Ok(Some(Window { start, .. })) = pipeline.schedule.window(batch) else { return false };
+        covered.range(..=start).next_back().is_some_and(|(_, end)| start < *end)
+    };
+    let (done, left): (Vec<_>, Vec<_>) = batches.iter().partition(is_done);
     if !done.is_empty() {
         tracing::info!("{} of these batches of {} have loaded already", done.len(), pipeline.name);
     }
     summary.pipelines.extend(done.into_iter().map(|batch| skipped(client, pipeline, batch, "already loaded")));
 
-    let mut outcome = Summary::default();
     let runs = left.into_iter().map(|batch| Run::new(job, client, pipeline, batch.clone(), folder));
-    staged_in_order(runs, options.parallel, |run, staging| {
-        outcome.absorb(staging);
-        run.load_in_series(&mut outcome);
+    extracted_in_order(runs, options.parallel, |mut run, extracting| {
+        summary.absorb(extracting);
+        // Staging stamps DATE_TO_WAREHOUSE, by which models pick the newest row, so it too goes in batch order.
+        run.take(Step::Stage, &Step::ALL, summary);
+        run.load_in_series(summary);
     });
-    let is_cut_short = outcome.errors.iter().any(|error| error.kind() == ErrorKind::Transient);
-    summary.absorb(outcome);
-    if is_cut_short { Ok(()) } else { folder.change_note(|note: &mut Backfilling| note.range = None) }
+    Ok(())
 }
 
-/// Notes the backfill in the lake, and gives the batches that need no run.
+/// Notes the backfill in the lake, and gives the start and end of each window that needs no run.
 fn begin(
     job: &Job<'_>,
     folder: PipelineFolder<'_>,
     (client, pipeline): (&Client, &Pipeline),
     batches: &[BatchId],
     missing_only: bool,
-) -> Result<HashSet<String>> {
+) -> Result<BTreeMap<Timestamp, Timestamp>> {
     let loads = job.loads_with_receipts(client, pipeline, folder)?;
     let sizes = if loads.is_empty() {
         HashMap::new()
@@ -122,9 +134,8 @@ fn begin(
         job.in_session(client, |session| ops::batch_sizes_if_any(session, &pipeline.table))?
     };
     let (range, earlier) = (batches.first().cloned().zip(batches.last().cloned()), folder.note::<Backfilling>()?);
-    let last_load = loads.last().map_or(0, |load| load.number);
-    let after_load = if earlier.range == range { earlier.after_load.min(last_load) } else { last_load };
-    folder.change_note(|note| *note = Backfilling { range: range.clone(), after_load })?;
+    let began_at = if earlier.range == range { earlier.began_at } else { Timestamp::now() };
+    folder.change_note(|note| *note = Backfilling { range: range.clone(), began_at })?;
 
     let pruned = folder.pruned()?.bronze;
     let is_done = |holding: &holdings::Holding<'_>| {
@@ -135,35 +146,40 @@ fn begin(
         // Under `append` a run would add to the rows that are left, so only `replay` can mend such a batch.
         let is_whole =
             held == holding.rows() || if held == 0 { is_gone_on_purpose } else { !pipeline.load.strategy.replaces() };
-        is_whole && (missing_only || load.number > after_load)
+        // A replay keeps the time of the first staging, so its loads are not taken for this backfill's.
+        is_whole && (missing_only || load.staged_at >= began_at)
     };
-    Ok(holdings::of(&loads).into_iter().filter(is_done).map(|holding| holding.latest.batch_id.clone()).collect())
+    // By window, as `status` goes: `2026-01-15T00:00:00+00:00` stands for `2026-01-15`.
+    let window =
+        |holding: holdings::Holding<'_>| pipeline.schedule.window(&holding.latest.batch_id.parse().ok()?).ok()?;
+    let windows = holdings::of(&loads).into_iter().filter(is_done).filter_map(window);
+    Ok(windows.map(|window| (window.start, window.end)).collect())
 }
 
-/// Extracts and stages on `parallel` threads, and hands each run to `load` on this one, in the order given.
-fn staged_in_order<'a>(
+/// Extracts on `parallel` threads, and hands each run to `finish` on this one, in the order given.
+fn extracted_in_order<'a>(
     runs: impl Iterator<Item = Run<'a>> + Send,
     parallel: usize,
-    mut load: impl FnMut(Run<'a>, Summary),
+    mut finish: impl FnMut(Run<'a>, Summary),
 ) {
-    let (queue, (sender, staged)) = (Mutex::new(runs.enumerate()), mpsc::channel());
+    let (queue, (sender, extracted)) = (Mutex::new(runs.enumerate()), mpsc::channel());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     thread::scope(|scope| {
         for sender in vec![sender; parallel] {
             scope.spawn(move || {
                 while let Some((index, mut run)) = next() {
-                    let mut staging = Summary::default();
-                    [Step::Extract, Step::Stage].into_iter().for_each(|step| run.take(step, &Step::ALL, &mut staging));
+                    let mut extracting = Summary::default();
+                    run.take(Step::Extract, &Step::ALL, &mut extracting);
                     // The receiver lives until every thread has ended.
-                    let _ = sender.send((index, (run, staging)));
+                    let _ = sender.send((index, (run, extracting)));
                 }
             });
         }
         let (mut waiting, mut turn) = (BTreeMap::new(), 0);
-        for (index, ready) in staged {
+        for (index, ready) in extracted {
             waiting.insert(index, ready);
-            while let Some((run, staging)) = waiting.remove(&turn) {
-                load(run, staging);
+            while let Some((run, extracting)) = waiting.remove(&turn) {
+                finish(run, extracting);
                 turn += 1;
             }
         }

@@ -33,13 +33,18 @@ impl Range {
         Ok(Window { start, end })
     }
 
-    /// Tells a batch by its id and its place in batch order. With `only`, it must be that one.
+    /// Tells a batch that overlaps the range, by its id and its place in batch order. With `only`, it must be that one.
     pub fn chooser<'a>(
         &self,
         schedule: &Schedule,
         only: Option<&'a BatchId>,
     ) -> Result<impl Fn(&str, Timestamp) -> bool + use<'a>> {
         let Window { start, end } = self.window(schedule)?;
-        Ok(move |batch: &str, order| start < order && order <= end && only.is_none_or(|only| only.as_str() == batch))
+        let schedule = schedule.clone();
+        Ok(move |batch: &str, order| {
+            let window = batch.parse().ok().and_then(|batch| schedule.window(&batch).ok()?);
+            let begins_in_time = window.map_or(order <= end, |window| window.start < end);
+            start < order && begins_in_time && only.is_none_or(|only| only.as_str() == batch)
+        })
     }
 }

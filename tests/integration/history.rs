@@ -207,3 +207,43 @@ fn replay_deletes_no_delivery_that_it_cannot_bring_back() {
     project.medalist(&["replay"]).exits(65);
     assert_eq!(ids(), ["1", "2"]);
 }
+
+#[test]
+fn a_backfill_stamps_its_batches_in_their_order() {
+    let project = &Project::new();
+    project.pipeline(json!({}));
+    deliver_days(project);
+    project.write(&format!("data/{DAY1}.csv"), format!("id\n{}", "1234567890\n".repeat(200_000)));
+    backfill(project, &[]).succeeds();
+    let by_stamp = "SELECT BATCH_ID FROM BRONZE.SRC_T GROUP BY BATCH_ID ORDER BY MAX(DATE_TO_WAREHOUSE)";
+    assert_eq!(project.rows(by_stamp), [DAY1, DAY2, DAY3]);
+}
+
+#[test]
+fn a_range_goes_by_windows_and_not_by_ids() {
+    let project = &Project::new();
+    project.pipeline(json!({}));
+    deliver_days(project);
+    project.run("2026-01-16T00:00", "id\n1\n").succeeds();
+    assert_eq!(statuses(&backfill(project, &["--missing-only"]).succeeds()), ["ok", "skipped", "ok"]);
+
+    project.run("2026-01-20T12:00", "id\n2\n").succeeds();
+    let proof = project.medalist(&["verify", "--from", "2026-01-20", "--to", "2026-01-20", "--json"]).succeeds();
+    assert_eq!(proof.summary()["verify"][0]["rows"], 1);
+}
+
+#[test]
+fn a_resumed_backfill_counts_its_own_loads_and_no_replay() {
+    let arguments = ["backfill", "--from", DAY1, "--to", DAY2, "--json"];
+    let project = &Project::killed_at("after COMMIT", &arguments, || {
+        let project = Project::new();
+        project.pipeline(json!({}));
+        deliver_days(&project);
+        project.step("run", DAY2).succeeds();
+        project.write(&format!("data/{DAY2}.csv"), "id\ncorrected\n");
+        project
+    });
+    project.medalist(&["replay"]).succeeds();
+    assert_eq!(statuses(&project.medalist(&arguments).succeeds()), ["skipped", "ok"]);
+    assert_eq!(project.rows(&format!("SELECT ID FROM BRONZE.SRC_T WHERE BATCH_ID = '{DAY2}'")), ["corrected"]);
+}

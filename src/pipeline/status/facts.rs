@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::{
-    domain::{Ident, Result, Schema, TableName, naming::BATCH_ID, sql},
+    domain::{BatchId, Ident, Result, Schema, TableName, naming::BATCH_ID, sql},
     warehouse::{
         Catalog, Session,
         ops::{
@@ -33,6 +33,8 @@ pub struct Facts {
     pub column_changes: HashMap<(String, u64), ColumnChanges>,
     /// By the model's label.
     pub builds: HashMap<String, History>,
+    /// From the lake: the batches of each bronze table that have a receipt and no load.
+    pub unledgered: HashMap<TableName, Vec<BatchId>>,
 }
 
 impl Facts {

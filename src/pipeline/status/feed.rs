@@ -20,7 +20,6 @@ pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: 
     let quarantine = silver.as_ref().map(|tables| &tables.quarantine);
     let pruned = || Ok(survey.job.lakes()?.folder(client, pipeline).pruned()?.bronze);
     let batches = batches::of(facts, pipeline, quarantine, pruned)?;
-    let is_ledger_lost = batches.is_empty() && survey.job.lakes()?.folder(client, pipeline).latest_receipt()?.is_some();
 
     let due = pipeline.schedule.last_finished(survey.now)?;
     let request = survey.job.extract_request(pipeline, &due)?;
@@ -58,7 +57,6 @@ pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: 
         batches_behind,
         notable_batches: notable(&batches, survey.range, &pipeline.schedule)?,
         batches,
-        is_ledger_lost,
         bronze: bronze.clone(),
         origin: pipeline.source.origin(&request).ok(),
         timezone: pipeline.schedule.timezone.clone(),

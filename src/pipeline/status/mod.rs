@@ -7,6 +7,7 @@ mod gaps;
 mod models;
 mod overview;
 mod problems;
+mod receipts;
 
 use facts::{Facts, Wanted};
 use jiff::Timestamp;
@@ -102,14 +103,24 @@ impl Survey<'_> {
         subjects
     }
 
-    fn read(&self, subjects: &[Subject<'_>]) -> Vec<Result<Facts>> {
+    fn read<'s>(&self, subjects: &'s [Subject<'s>]) -> Vec<Result<Facts>> {
         let (warehouse, run) = (self.job.warehouse(), self.job.run);
-        let asked: Vec<_> = subjects.iter().map(|subject| (subject.client.login(run), subject.tables())).collect();
+        let (lakes, now) = (self.job.lakes(), self.now);
+        let ask = |subject: &'s Subject<'s>| (subject.client, &subject.pipelines[..], subject.tables());
+        let asked: Vec<_> = subjects.iter().map(ask).collect();
         let read = |index: usize, _| {
-            let (login, tables) = &asked[index];
-            let login = login.as_ref().map_err(Error::clone)?;
+            let (client, pipelines, ref tables) = asked[index];
+            let login = client.login(run)?;
             shutdown::check()?;
-            retry::repeat(|| Facts::read(&mut *warehouse.connect(login)?, &login.database, tables))
+            let mut facts = retry::repeat(|| Facts::read(&mut *warehouse.connect(&login)?, &login.database, tables))?;
+            let lakes = lakes.as_ref().map_err(Error::clone);
+            match lakes.and_then(|lakes| receipts::unledgered(lakes, (client, pipelines), &facts, now)) {
+                Ok(batches) => facts.unledgered = batches,
+                Err(error) => {
+                    tracing::warn!("{}'s ledger is not compared with ingest: {}", client.name, error.message())
+                }
+            }
+            Ok(facts)
         };
         let tasks = Vec::from_iter(0..asked.len());
         let outcomes = schedule::run(&tasks, &vec![Vec::new(); tasks.len()], warehouse.parallelism(), &read);

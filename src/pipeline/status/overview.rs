@@ -89,9 +89,6 @@ pub struct PipelineStatus {
     /// Every batch of the ledger, in batch order.
     #[serde(skip)]
     pub batches: Vec<Batch>,
-    /// The ledger has no load, and yet ingest has a receipt for one.
-    #[serde(skip)]
-    pub is_ledger_lost: bool,
     #[serde(skip)]
     pub bronze: TableName,
     #[serde(skip)]

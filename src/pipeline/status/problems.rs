@@ -6,9 +6,11 @@ use crate::{
         TableName, sql,
         wording::{age, count, thousands},
     },
+    load::Strategy,
     pipeline::silver_of,
     project::{Client, Pipeline},
     transform::Severity,
+    warehouse::ops::loads::Load,
 };
 
 /// A message lists no more than this many things. The JSON has them all.
@@ -42,7 +44,8 @@ impl<'a> Problems<'a> {
     pub fn of_pipeline(&mut self, pipeline: &'a Pipeline, status: &PipelineStatus, facts: &Facts) {
         self.pipeline = Some(pipeline);
         self.differences(status);
-        self.absences(status);
+        self.absences(status, facts);
+        self.going_back(status, facts);
         self.staleness(pipeline, status);
         self.strangers(status, facts);
         self.quarantine(pipeline, status);
@@ -76,13 +79,14 @@ impl<'a> Problems<'a> {
         self.add(Level::Error, "count_differs", format!("{} differs from the ledger: {list}", status.table), &command);
     }
 
-    fn absences(&mut self, status: &PipelineStatus) {
+    fn absences(&mut self, status: &PipelineStatus, facts: &Facts) {
         let ranges = status.missing.iter().rev().map(|gap| match gap.batches {
             1 => gap.from.to_string(),
             _ => format!("{} to {}", gap.from, gap.to),
         });
-        if status.is_ledger_lost {
-            let message = "ingest has batches that have loaded, but the ledger has none".to_owned();
+        if let Some(list) = listed(facts.unledgered.get(&status.bronze).into_iter().flatten().map(ToString::to_string))
+        {
+            let message = format!("ingest has receipts of batches that the ledger lacks: {list}");
             self.add(Level::Error, "ledger_lost", message, &["replay"]);
         } else if let (Some(list), Some(first), Some(last)) =
             (listed(ranges), status.missing.first(), status.missing.last())
@@ -94,6 +98,18 @@ impl<'a> Problems<'a> {
             self.add(Level::Warning, "behind", format!("{} behind: the newest is {newest}", batches(behind)), &["run"]);
         } else if status.last_batch.is_none() {
             self.add(Level::Warning, "never_loaded", "it has never loaded".to_owned(), &["run"]);
+        }
+    }
+
+    /// A late backfill, or a replay that was cut short, leaves a truncated table with an old batch.
+    fn going_back(&mut self, status: &PipelineStatus, facts: &Facts) {
+        let loads = facts.loads(&status.bronze);
+        let Some(last) = loads.last().filter(|load| load.strategy == Strategy::TruncateInsert.as_str()) else { return };
+        let reached = |load: &Load| load.batch_order.min(load.loaded_at);
+        let newest = loads.iter().filter(|load| load.batch_order > last.batch_order).max_by_key(|load| reached(load));
+        if let Some(newest) = newest.filter(|newest| reached(newest) > reached(last)) {
+            let message = format!("{} holds batch {}, not the later {}", status.table, last.batch_id, newest.batch_id);
+            self.add(Level::Warning, "went_back", message, &["run", "--batch-id", &newest.batch_id]);
         }
     }
 
