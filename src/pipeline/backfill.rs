@@ -119,7 +119,7 @@ fn fill(
     Ok(())
 }
 
-/// Notes the backfill in the lake, and gives the start and end of each window that needs no run.
+/// Notes the backfill in the lake, and gives the windows that need no run: for each start, the furthest end so far.
 fn begin(
     job: &Job<'_>,
     folder: PipelineFolder<'_>,
@@ -153,7 +153,14 @@ fn begin(
     let window =
         |holding: holdings::Holding<'_>| pipeline.schedule.window(&holding.latest.batch_id.parse().ok()?).ok()?;
     let windows = holdings::of(&loads).into_iter().filter(is_done).filter_map(window);
-    Ok(windows.map(|window| (window.start, window.end)).collect())
+    let mut windows = Vec::from_iter(windows);
+    windows.sort_by_key(|window| window.start);
+    let mut reached = Timestamp::MIN;
+    let reach = |window: Window| {
+        reached = reached.max(window.end);
+        (window.start, reached)
+    };
+    Ok(windows.into_iter().map(reach).collect())
 }
 
 /// Extracts on `parallel` threads, and hands each run to `finish` on this one, in the order given.

@@ -227,6 +227,12 @@ fn a_range_goes_by_windows_and_not_by_ids() {
     project.run("2026-01-16T00:00", "id\n1\n").succeeds();
     assert_eq!(statuses(&backfill(project, &["--missing-only"]).succeeds()), ["ok", "skipped", "ok"]);
 
+    project.pipeline(json!({"every": "1h"}));
+    project.run("2026-01-17T01:00", "id\n3\n").succeeds();
+    let hours = ["backfill", "--from", "2026-01-17T00:00", "--to", "2026-01-17T02:00", "--missing-only", "--json"];
+    assert_eq!(statuses(&project.medalist(&hours).succeeds()), ["skipped"; 3]);
+
+    project.pipeline(json!({}));
     project.run("2026-01-20T12:00", "id\n2\n").succeeds();
     let proof = project.medalist(&["verify", "--from", "2026-01-20", "--to", "2026-01-20", "--json"]).succeeds();
     assert_eq!(proof.summary()["verify"][0]["rows"], 1);

@@ -200,6 +200,17 @@ fn a_batch_that_another_pipeline_has_overtaken_is_not_missed() {
     assert_eq!(changes(&project.medalist(&["transform", "--json"]).succeeds()), ["rebuilt"]);
     assert_eq!(changes(&project.medalist(&["run", "--batch-id", DAY3, "--json"]).succeeds()), ["updated"]);
     assert_eq!(project.rows("SELECT COUNT(*) FROM SILVER.S"), ["6"]);
+
+    // Some hours behind the other pipeline is ordinary; a day behind it is a backfill.
+    for (name, batch, change) in [
+        ("a", "2026-01-18T02:00", "updated"),
+        ("b", "2026-01-18", "updated"),
+        ("a", "2026-01-20", "updated"),
+        ("b", "2026-01-19", "rebuilt"),
+    ] {
+        project.write(&format!("{name}/{batch}.csv"), format!("id\n{name}{batch}\n"));
+        assert_eq!(changes(&step("run", name, batch)), [change], "{name} {batch}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{DAY1, Project};
+use crate::harness::{DAY1, Project, Running};
 
 on_both_warehouses!(models_read_across_clients, a_failed_model_stops_only_what_reads_it);
 
@@ -91,4 +91,28 @@ fn selectors_choose_models() {
     project.write("sql/acme/silver/typo.sql", "select * from {{ source('bronze', 'src_tt') }}");
     project.medalist(&["transform", "--select", "typo"]).exits(2).says(&["no pipeline or model makes"]);
     project.medalist(&["transform", "--select", "fct_z"]).exits(2).says(&["did you mean `fct_a`?"]);
+}
+
+#[test]
+#[ignore = "needs LocalStack and the mocked Snowflake: run tests/run"]
+fn a_slow_model_holds_up_only_its_readers_and_its_own_next_build() {
+    let project = &Project::on_snowflake();
+    with_silver(project);
+    project.run(DAY1, "id\n1\n").succeeds();
+    for (model, input) in [("fct_a_slow", "t"), ("fct_b_reader", "fct_a_slow"), ("fct_c_free", "t")] {
+        project.write(&format!("sql/acme/gold/{model}.sql"), format!("select id from {{{{ ref('{input}') }}}}"));
+    }
+    let cloud = project.cloud();
+    let is_created = |model| cloud.sent().iter().any(|sql| sql.starts_with("CREATE OR") && sql.contains(model));
+    let slow = cloud.arm(&json!({"action": "hold", "match": "^CREATE OR.*FCT_A_SLOW"}));
+    let first = Running::start(&mut project.command(&["transform"]));
+    let first = first.until(|_| cloud.has_struck(&slow) && is_created("FCT_C_FREE"));
+    let second = Running::start(&mut project.command(&["transform", "--select", "fct_a_slow"]));
+    let second = second.until(|_| cloud.waits_for_a_lock());
+    assert!(!is_created("FCT_B_READER"));
+    cloud.release(&slow);
+    for transform in [first, second] {
+        transform.finish().succeeds();
+    }
+    assert_eq!(project.rows("SELECT ID FROM GOLD.FCT_B_READER"), ["1"]);
 }

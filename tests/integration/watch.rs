@@ -163,3 +163,12 @@ fn a_restart_tries_a_batch_that_was_refused_while_its_condition_stayed_true() {
     project.write(&format!("data/{DAY1}.csv"), "id\n1\n");
     assert_eq!([runs(project), runs(project)], [1, 0]);
 }
+
+#[test]
+fn a_failed_data_test_does_not_load_the_window_again() {
+    let project = &Project::new().with_variables([("MEDALIST_BATCH_ID", DAY1)]);
+    project.pipeline(json!({"watch": {"command": ["true"]}, "silver": {"columns": {"id": "INTEGER"}}}));
+    project.write(&format!("data/{DAY1}.csv"), "id\nnone\n");
+    once(project).exits(65);
+    assert_eq!(runs(project), 0);
+}

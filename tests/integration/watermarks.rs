@@ -141,17 +141,19 @@ fn a_batch_read_against_a_lost_ledger_is_refused() {
 #[test]
 fn a_source_that_purges_its_rows_loses_none_to_a_watcher_and_a_rerun_says_what_it_drops() {
     let project = &Project::new();
-    shop(project, json!("id"), json!({"watch": {"command": ["test", "-e", "ready"]}}));
+    shop(project, json!("id"), json!({}));
     run_after(project, "INSERT INTO t (id) VALUES (0), (1)", DAY1).succeeds();
     run_after(project, "DELETE FROM t WHERE id = 0", DAY1).succeeds().says(&["1 row fewer", "strategy: append"]);
-    for id in [2, 3] {
+    // Shortening the lag stands for a day passing: the last window ended before the watcher's own batch.
+    for (id, lag) in [(2, "2d"), (3, "2d"), (4, "1d")] {
+        shop(project, json!("id"), json!({"lag": lag, "watch": {"command": ["test", "-e", "ready"]}}));
         change(project, &format!("DELETE FROM t; INSERT INTO t (id) VALUES ({id})"));
         project.write("ready", "");
         project.medalist(&["watch", "--once"]).succeeds();
         std::fs::remove_file(project.path("ready")).unwrap();
         project.medalist(&["watch", "--once"]).succeeds();
     }
-    assert_eq!(bronze(project), ["1", "2", "3"]);
+    assert_eq!(bronze(project), ["1", "2", "3", "4"]);
 }
 
 #[test]

@@ -129,15 +129,22 @@ impl<'a> Watcher<'a> {
         let Some(window) = triggered else {
             return self.folder.change_note(|note: &mut Watching| note.triggered = None);
         };
-        // Running the batch again would replace its rows by those that the source still has.
-        let goes_on = self.pipeline.source.remembers_position() && job.request.batch.is_none();
-        let batch = if goes_on && self.folder.receipt(&window)?.is_some() { fresh_batch()? } else { window.clone() };
+        let batch = if self.has_moved_past(job, &window)? { fresh_batch()? } else { window.clone() };
         let began_after = self.newest_ingest(&batch)?;
         self.folder.change_note(|note: &mut Watching| {
             (note.unfinished, note.began_after) = (Some(batch.clone()), began_after.clone());
             note.triggered = Some(window.clone());
         })?;
         self.run(job, &batch, false, summary).map(drop)
+    }
+
+    /// Whether the window or a later batch has moved the source's position, so that running it would replace rows or be refused.
+    fn has_moved_past(&self, job: &Job<'_>, window: &BatchId) -> Result<bool> {
+        if !self.pipeline.source.remembers_position() || job.request.batch.is_some() {
+            return Ok(false);
+        }
+        let (last, window) = (self.folder.latest_receipt()?, self.pipeline.schedule.window(window)?);
+        Ok(last.zip(window).is_some_and(|(last, window)| last.batch_order >= window.end))
     }
 
     /// The windows between the last that loaded and `current`, of a source that can still give them.
@@ -196,12 +203,13 @@ impl<'a> Watcher<'a> {
         }
         let failure = outcome.errors.iter().map(Error::kind).min();
         self.is_stuck = !matches!(failure, None | Some(ErrorKind::Transient | ErrorKind::NoData));
+        let has_loaded = outcome.pipelines.iter().any(|pipeline| pipeline.status == Status::Ok);
         // Refused data stays refused, however often that extract is tried.
         if matches!(failure, None | Some(ErrorKind::NoData | ErrorKind::Refused)) {
             self.folder.change_note(|note: &mut Watching| {
                 note.unfinished = None;
                 // With no data the condition was true too early, so it may fire again.
-                let window = note.triggered.take_if(|_| failure.is_some());
+                let window = note.triggered.take_if(|_| !has_loaded);
                 if failure == Some(ErrorKind::Refused) && window.is_some() {
                     self.refused = window;
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
 use super::{Materialized, Model, config::Strategy, increment, replace};
@@ -162,9 +163,11 @@ impl<'a> Build<'a> {
             for load in Ledger::of(bronze).between(session, taken.after, taken.through)? {
                 let own = before.get(bronze).into_iter().flatten().find(|earlier| earlier.batch_id == load.batch_id);
                 only_repeats &= own.is_some_and(|own| own.content_digest == load.content_digest);
-                if own.is_some_and(|own| self.changes(&load, own))
-                    || before.values().flatten().any(|earlier| falls_behind(&load, earlier))
-                {
+                let is_ahead = |(table, loads): (&&TableName, &Vec<Load>)| {
+                    let slack = if *table == bronze { SignedDuration::ZERO } else { ORDINARY_DELAY };
+                    loads.iter().any(|earlier| falls_behind(&load, earlier, slack))
+                };
+                if own.is_some_and(|own| self.changes(&load, own)) || before.iter().any(is_ahead) {
                     cause =
                         Some(format!("batch {} of {} was backfilled or loaded again", load.batch_id, bronze.label()));
                 }
@@ -235,10 +238,14 @@ impl<'a> Build<'a> {
 
 /// Whether a filter that has passed `earlier`, of any table upstream, could be beyond the rows of `load`. A filter goes
 /// by the rows' own time or by DATE_TO_WAREHOUSE.
-fn falls_behind(load: &Load, earlier: &Load) -> bool {
+fn falls_behind(load: &Load, earlier: &Load, slack: SignedDuration) -> bool {
     let is_stamped_before = load.rows_loaded > 0 && load.staged_at < earlier.staged_at;
-    is_stamped_before || (load.batch_order < earlier.batch_order && load.rows_staged + load.rows_deleted > 0)
+    let is_dated_before = earlier.batch_order.duration_since(load.batch_order) > slack;
+    is_stamped_before || (is_dated_before && load.rows_staged + load.rows_deleted > 0)
 }
+
+/// A daily batch always trails an hourly pipeline's by some hours. This is just under the shortest day.
+const ORDINARY_DELAY: SignedDuration = SignedDuration::from_hours(22);
 
 /// Starts the definition of a dynamic table, which the catalog does not tell from a table.
 const DYNAMIC: &str = "dynamic:";
