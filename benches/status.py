@@ -64,10 +64,12 @@ def main() -> None:
         project = Path(folder)
         write_project(project, size.clients, size.pipelines, days)
         medalist(binary, project, "backfill", "--client", "client_0", "--from", days[0], "--to", days[-1])
-        # The clients are alike, and `status` reads only the warehouse, so copies save a long backfill.
+        # The clients are alike, so copies of the warehouse and of ingest save a long backfill.
         first = project / ".medalist/warehouse/CLIENT_0_DB.duckdb"
+        ingest = project / ".medalist/ingest"
         for client in range(1, size.clients):
             shutil.copy(first, first.with_name(f"CLIENT_{client}_DB.duckdb"))
+            shutil.copytree(ingest / "client_0", ingest / f"client_{client}")
         tries = [medalist(binary, project, "status", "--json") for _ in range(TRIES)]
 
     seconds = statistics.median(seconds for seconds, _ in tries)
