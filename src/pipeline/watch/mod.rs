@@ -138,7 +138,7 @@ impl<'a> Watcher<'a> {
         self.run(job, &batch, false, summary).map(drop)
     }
 
-    /// Whether the window or a later batch has moved the source's position, so that running it would replace rows or be refused.
+    /// Whether the window or a later batch has moved the position, so that a run would replace rows or be refused.
     fn has_moved_past(&self, job: &Job<'_>, window: &BatchId) -> Result<bool> {
         if !self.pipeline.source.remembers_position() || job.request.batch.is_some() {
             return Ok(false);
