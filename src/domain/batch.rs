@@ -101,6 +101,11 @@ impl Schedule {
             .map_err(|cause| Error::config(format!("batch {batch} has no usable window: {cause}")))
     }
 
+    /// For an id as the ledger has it. One that is a mere name, or gives no usable window, has none.
+    pub fn window_of_loaded(&self, batch: &str) -> Option<Window> {
+        self.window(&batch.parse().ok()?).ok()?
+    }
+
     /// The newest batch whose window ended at least `lag` before `now`.
     pub fn last_finished(&self, now: Timestamp) -> Result<BatchId> {
         let previous = |now| self.start_around(now)?.checked_sub(SignedDuration::from_nanos(1));

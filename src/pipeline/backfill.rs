@@ -150,10 +150,8 @@ fn begin(
         is_whole && (missing_only || load.staged_at >= began_at)
     };
     // By window, as `status` goes: `2026-01-15T00:00:00+00:00` stands for `2026-01-15`.
-    let window =
-        |holding: holdings::Holding<'_>| pipeline.schedule.window(&holding.latest.batch_id.parse().ok()?).ok()?;
-    let windows = holdings::of(&loads).into_iter().filter(is_done).filter_map(window);
-    let mut windows = Vec::from_iter(windows);
+    let window = |holding: holdings::Holding<'_>| pipeline.schedule.window_of_loaded(&holding.latest.batch_id);
+    let mut windows = Vec::from_iter(holdings::of(&loads).into_iter().filter(is_done).filter_map(window));
     windows.sort_by_key(|window| window.start);
     let mut reached = Timestamp::MIN;
     let reach = |window: Window| {

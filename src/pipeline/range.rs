@@ -42,8 +42,7 @@ impl Range {
         let Window { start, end } = self.window(schedule)?;
         let schedule = schedule.clone();
         Ok(move |batch: &str, order| {
-            let window = batch.parse().ok().and_then(|batch| schedule.window(&batch).ok()?);
-            let begins_in_time = window.map_or(order <= end, |window| window.start < end);
+            let begins_in_time = schedule.window_of_loaded(batch).map_or(order <= end, |window| window.start < end);
             start < order && begins_in_time && only.is_none_or(|only| only.as_str() == batch)
         })
     }

@@ -92,7 +92,7 @@ impl Pruner<'_> {
         let is_old = |holding: &&Holding<'_>| {
             retention.is_some_and(|kept| self.now.duration_since(holding.latest.batch_order) > kept)
         };
-        let newest = self.holdings.iter().map(|holding| holding.latest.batch_order.min(holding.latest.loaded_at)).max();
+        let newest = self.holdings.iter().map(|holding| holding.latest.reached()).max();
         let last_load = self.holdings.iter().map(|holding| holding.latest.number).max();
         let reason = |holding: &Holding<'_>| {
             let behind = self.taken.iter().find(|(_, through)| *through < holding.latest.number);

@@ -42,7 +42,7 @@ pub fn of(
         Batch {
             batch_id: load.batch_id.clone(),
             order: load.batch_order,
-            window: id.parse().ok().and_then(|id| pipeline.schedule.window(&id).ok()?),
+            window: pipeline.schedule.window_of_loaded(id),
             rows: holding.rows(),
             quarantined: quarantined.get(id).copied().unwrap_or(0),
             differs: (!is_right).then_some(Difference { expected, in_bronze }),

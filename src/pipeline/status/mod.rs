@@ -103,16 +103,15 @@ impl Survey<'_> {
         subjects
     }
 
-    fn read<'s>(&self, subjects: &'s [Subject<'s>]) -> Vec<Result<Facts>> {
+    fn read(&self, subjects: &[Subject<'_>]) -> Vec<Result<Facts>> {
         let (warehouse, run) = (self.job.warehouse(), self.job.run);
         let (lakes, now) = (self.job.lakes(), self.now);
-        let ask = |subject: &'s Subject<'s>| (subject.client, &subject.pipelines[..], subject.tables());
-        let asked: Vec<_> = subjects.iter().map(ask).collect();
         let read = |index: usize, _| {
-            let (client, pipelines, ref tables) = asked[index];
+            let subject = &subjects[index];
+            let (client, pipelines, tables) = (subject.client, &subject.pipelines[..], subject.tables());
             let login = client.login(run)?;
             shutdown::check()?;
-            let mut facts = retry::repeat(|| Facts::read(&mut *warehouse.connect(&login)?, &login.database, tables))?;
+            let mut facts = retry::repeat(|| Facts::read(&mut *warehouse.connect(&login)?, &login.database, &tables))?;
             let lakes = lakes.as_ref().map_err(Error::clone);
             match lakes.and_then(|lakes| receipts::unledgered(lakes, (client, pipelines), &facts, now)) {
                 Ok(batches) => facts.unledgered = batches,
@@ -122,7 +121,7 @@ impl Survey<'_> {
             }
             Ok(facts)
         };
-        let tasks = Vec::from_iter(0..asked.len());
+        let tasks = Vec::from_iter(0..subjects.len());
         let outcomes = schedule::run(&tasks, &vec![Vec::new(); tasks.len()], warehouse.parallelism(), &read);
         outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|| Err(Error::other("it was not read")))).collect()
     }

@@ -10,7 +10,6 @@ use crate::{
     pipeline::silver_of,
     project::{Client, Pipeline},
     transform::Severity,
-    warehouse::ops::loads::Load,
 };
 
 /// A message lists no more than this many things. The JSON has them all.
@@ -105,9 +104,8 @@ impl<'a> Problems<'a> {
     fn going_back(&mut self, status: &PipelineStatus, facts: &Facts) {
         let loads = facts.loads(&status.bronze);
         let Some(last) = loads.last().filter(|load| load.strategy == Strategy::TruncateInsert.as_str()) else { return };
-        let reached = |load: &Load| load.batch_order.min(load.loaded_at);
-        let newest = loads.iter().filter(|load| load.batch_order > last.batch_order).max_by_key(|load| reached(load));
-        if let Some(newest) = newest.filter(|newest| reached(newest) > reached(last)) {
+        let newest = loads.iter().filter(|load| load.batch_order > last.batch_order).max_by_key(|load| load.reached());
+        if let Some(newest) = newest.filter(|newest| newest.reached() > last.reached()) {
             let message = format!("{} holds batch {}, not the later {}", status.table, last.batch_id, newest.batch_id);
             self.add(Level::Warning, "went_back", message, &["run", "--batch-id", &newest.batch_id]);
         }

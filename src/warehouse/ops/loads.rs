@@ -77,6 +77,11 @@ impl Load {
         (self.batch_order, self.loaded_at)
     }
 
+    /// How far the pipeline had got. A batch dated in the future counts from when it loaded.
+    pub fn reached(&self) -> Timestamp {
+        self.batch_order.min(self.loaded_at)
+    }
+
     /// Its batch, ingest attempt and stage attempt.
     pub fn ids(&self) -> Result<(BatchId, AttemptId, AttemptId)> {
         let ids = || {
