@@ -1,18 +1,22 @@
 //! The library behind the `medalist` binary. Its interface is the command line; see the README.
 
-mod activity;
 mod cli;
+mod commands;
 mod config;
+mod dialect;
 mod domain;
-mod extract;
-mod http;
+mod engine;
+mod export;
+mod history;
 mod lake;
 mod load;
 mod migrate;
-mod pipeline;
 mod project;
+mod runtime;
+mod source;
 mod stage;
+mod storage;
+mod target;
 mod transform;
-mod warehouse;
 
 pub use cli::main;

@@ -10,7 +10,8 @@ use clap::Args;
 use super::{Context, Failure, print, write_file};
 use crate::{
     domain::{Error, Slug},
-    pipeline::{Request, Summary, airflow},
+    engine::{Request, Summary},
+    export::airflow,
 };
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use super::{Failure, args::Global, print};
 use crate::{
     domain::RunId,
-    pipeline::{Job, Request},
+    engine::{Job, Request},
     project::Project,
 };
 

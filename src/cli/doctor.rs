@@ -2,11 +2,10 @@
 
 use super::{Failure, print, table::printable};
 use crate::{
-    domain::{Error, shutdown},
-    pipeline::{
-        Job, Status, Summary,
-        doctor::{self, Check},
-    },
+    commands::doctor::{self, Check},
+    domain::Error,
+    engine::{Job, Status, Summary},
+    runtime::shutdown,
 };
 
 pub fn run(job: &Job<'_>, json: bool, summary: &mut Summary) -> Result<(), Failure> {

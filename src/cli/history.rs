@@ -13,9 +13,10 @@ use super::{
     table,
 };
 use crate::{
+    commands::{backfill, prune, replay, verify},
     config::Period,
     domain::{BatchId, sql, wording::count},
-    pipeline::{Request, Status, Summary, backfill, prune, replay, verify},
+    engine::{Request, Status, Summary},
 };
 
 #[derive(Args)]

@@ -12,12 +12,10 @@ use super::{
     table::{self, printable},
 };
 use crate::{
+    commands::inspect::{Inspection, inspect},
     config::{Fields, Node, Problems},
     domain::{Error, RunId, naming, wording::count},
-    pipeline::{
-        Summary,
-        inspect::{Inspection, inspect},
-    },
+    engine::Summary,
     stage,
 };
 

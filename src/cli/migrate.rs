@@ -5,7 +5,7 @@ use clap::{Args, builder::BoolishValueParser};
 use super::{print, table};
 use crate::{
     domain::{Error, Result},
-    pipeline::{
+    engine::{
         Job, Summary,
         migrations::{self, Change, MigrationSummary, Options},
     },

@@ -41,7 +41,7 @@ use logging::LogFormat;
 
 use crate::{
     domain::{Error, RunId, wording::count},
-    pipeline::{self, Job, Request, Step, Summary, migrations},
+    engine::{self, Job, Request, Step, Summary, migrations},
     project::Project,
 };
 
@@ -60,7 +60,7 @@ pub fn main() -> ExitCode {
     if let Err(Failure(errors)) = execute(command, &global, &run, &mut summary) {
         errors.into_iter().for_each(|error| summary.fail(error));
     }
-    pipeline::lineage::finish();
+    crate::export::lineage::finish();
     summary.errors.iter().for_each(logging::error);
     if global.json {
         let _ = print(&summary::json(Some((&name, &global.env, &run)), &summary));
@@ -162,7 +162,7 @@ fn validate(project: &Project, request: &Request, run: &RunId) -> Result<(), Fai
     };
     for (client, pipeline) in &job.pipelines {
         if let Some(feature) = pipeline.source.lacking_feature() {
-            tracing::warn!("{}", Error::lacks_feature(feature).within(pipeline::place(client, pipeline)));
+            tracing::warn!("{}", Error::lacks_feature(feature).within(engine::place(client, pipeline)));
         }
     }
     for folder in project.folders_of_nobody() {
@@ -170,7 +170,7 @@ fn validate(project: &Project, request: &Request, run: &RunId) -> Result<(), Fai
     }
     let models = job.selection()?.nodes(job.graph()).count();
     let counts = [(job.clients.len(), "client"), (job.pipelines.len(), "pipeline"), (models, "model")];
-    let dbt: String = pipeline::dbt::plan(&job)?.iter().map(plan::describe_dbt).collect();
+    let dbt: String = engine::dbt::plan(&job)?.iter().map(plan::describe_dbt).collect();
     Ok(print(&format!("{dbt}Valid: {}.\n", counts.map(|(number, noun)| count(number as u64, noun)).join(", ")))?)
 }
 

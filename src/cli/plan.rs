@@ -2,12 +2,9 @@
 
 use super::{args::Global, print, shell::shell_word, table::printable};
 use crate::{
+    commands::plan::{self, Bootstrap, PipelinePlan, Plan},
     domain::Result,
-    pipeline::{
-        Job, Summary,
-        dbt::DbtPlan,
-        plan::{self, Bootstrap, PipelinePlan, Plan},
-    },
+    engine::{Job, Summary, dbt::DbtPlan},
 };
 
 pub fn run(job: &Job<'_>, bootstrap: bool, global: &Global, summary: &mut Summary) -> Result<()> {

@@ -8,10 +8,9 @@ use super::{
     print, table,
 };
 use crate::{
-    domain::{Error, ErrorKind, Ident, Result, RunId, wording::count},
-    http::retry,
+    domain::{Error, ErrorKind, Ident, Result, Rows, RunId, wording::count},
     project::{Client, Project},
-    warehouse::Rows,
+    runtime::retry,
 };
 
 /// Stands as the current database when no client is chosen, so that `SILVER.T` cannot mean the wrong client's.
@@ -47,7 +46,7 @@ pub fn run(project: &Project, args: &QueryArgs, run: &RunId) -> Result<(), Failu
 fn execute(project: &Project, client: Option<&Client>, sql: &str, run: &RunId) -> Result<Rows> {
     let login = match client {
         Some(client) => client.login(run)?,
-        None => crate::warehouse::Login::new(Ident::exact(NO_DATABASE), None, run),
+        None => crate::target::Login::new(Ident::exact(NO_DATABASE), None, run),
     };
     let warehouse = project.environment.warehouse(&project.root);
     let only_reads =

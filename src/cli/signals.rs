@@ -5,15 +5,15 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    domain::{ErrorKind, shutdown},
-    http,
+    domain::ErrorKind,
+    runtime::{self, shutdown},
 };
 
 /// Schedulers kill after about ten seconds. Exiting without unwinding is safe too, only less tidy.
 const GRACE: Duration = Duration::from_secs(8);
 
 pub fn stop_on_request() {
-    let Ok(runtime) = http::runtime() else { return };
+    let Ok(runtime) = runtime::runtime() else { return };
     let _inside = runtime.enter();
     let (Ok(mut terminate), Ok(mut interrupt)) = (signal(SignalKind::terminate()), signal(SignalKind::interrupt()))
     else {

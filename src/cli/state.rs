@@ -4,11 +4,10 @@ use clap::Args;
 
 use super::{Context, Failure, args::ScopeArgs, table};
 use crate::{
-    domain::{Mark, wording::count},
-    pipeline::{
-        Request, Summary,
-        state::{self, State},
-    },
+    commands::state::{self, State},
+    domain::wording::count,
+    engine::{Request, Summary},
+    history::Mark,
 };
 
 /// More would hide the table. The JSON summary has them all.

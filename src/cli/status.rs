@@ -11,14 +11,12 @@ use super::{
     table,
 };
 use crate::{
+    commands::status::{ClientStatus, Level, Overview, PipelineStatus, Problem, Survey},
     domain::{
         Error,
         wording::{age, count, thousands},
     },
-    pipeline::{
-        Range, Request, Summary,
-        status::{ClientStatus, Level, Overview, PipelineStatus, Problem, Survey},
-    },
+    engine::{Range, Request, Summary},
 };
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     domain::{RunId, Slug, wording::thousands},
-    pipeline::{ModelSummary, PipelineSummary, Status, Summary},
+    engine::{ModelSummary, PipelineSummary, Status, Summary},
 };
 
 /// `invocation` is the command, environment and run, unless the flags could not be read.

@@ -4,9 +4,10 @@ use clap::{Args, builder::BoolishValueParser};
 
 use super::{Context, Failure, args::ScopeArgs, summary::for_people};
 use crate::{
+    commands::watch,
     config::Period,
     domain::BatchId,
-    pipeline::{Request, Summary, watch},
+    engine::{Request, Summary},
 };
 
 #[derive(Args)]

@@ -2,16 +2,12 @@
 
 mod batch;
 mod checksum;
-pub mod crash_point;
 mod error;
 mod hash_sum;
 mod ident;
-pub mod manifest;
-mod mark;
 pub mod naming;
-pub mod position;
+mod rows;
 pub mod secret;
-pub mod shutdown;
 pub mod sql;
 pub mod wording;
 
@@ -20,5 +16,5 @@ pub use checksum::{Checksum, Checksummer};
 pub use error::{Error, ErrorKind, Result};
 pub use hash_sum::HashSum;
 pub use ident::{Ident, Schema, Slug, TableName};
-pub use mark::Mark;
+pub use rows::{Cells, Rows};
 pub use secret::Secret;

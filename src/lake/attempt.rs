@@ -5,10 +5,14 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Lake, Upload, s3};
 use crate::{
-    activity::{Meter, Work},
-    domain::{AttemptId, Checksummer, Error, Result, manifest::StoredFile, shutdown},
+    domain::{AttemptId, Checksummer, Error, Result},
+    lake::manifest::StoredFile,
+    runtime::{
+        activity::{Meter, Work},
+        shutdown,
+    },
+    storage::{Lake, Upload, s3},
 };
 
 /// One attempt's folder.

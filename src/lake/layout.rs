@@ -4,13 +4,12 @@ use std::{io::Read, marker::PhantomData};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Attempt, Lake};
+use super::Attempt;
 use crate::{
-    activity::Meter,
-    domain::{
-        AttemptId, BatchId, Error, Result, Slug,
-        manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
-    },
+    domain::{AttemptId, BatchId, Error, Result, Slug},
+    lake::manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
+    runtime::activity::Meter,
+    storage::Lake,
 };
 
 const MANIFEST: &str = "manifest.json";

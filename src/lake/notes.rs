@@ -4,7 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{PipelineFolder, layout};
-use crate::domain::{AttemptId, BatchId, Result, manifest::FORMAT_VERSION, position::Reset};
+use crate::{
+    domain::{AttemptId, BatchId, Result},
+    history::position::Reset,
+    lake::manifest::FORMAT_VERSION,
+};
 
 pub trait Note: Default + Serialize + DeserializeOwned {
     /// No batch id starts with `_`, so it cannot clash with a batch's folder.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Entry, Lake, PipelineFolder,
+    PipelineFolder,
     layout::{self, RECEIPT},
 };
-use crate::domain::{
-    AttemptId, BatchId, Result,
-    manifest::{Receipt, StageManifest},
+use crate::{
+    domain::{AttemptId, BatchId, Result},
+    lake::manifest::{Receipt, StageManifest},
+    storage::{Entry, Lake},
 };
 
 /// The objects in one batch's folder.

@@ -1,8 +1,9 @@
 //! What COPY reports, against what was staged.
 
 use crate::{
-    domain::{Error, Result, manifest::StageManifest, wording::count},
-    warehouse::CopiedFile,
+    domain::{Error, Result, wording::count},
+    lake::manifest::StageManifest,
+    target::CopiedFile,
 };
 
 /// Requires the warehouse to have loaded each part of the manifest whole, and nothing else.

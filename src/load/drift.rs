@@ -3,11 +3,11 @@
 use crate::{
     domain::{
         Error, Ident, TableName,
-        manifest::StageManifest,
         naming::{METADATA, bronze_type},
         sql,
     },
-    warehouse::{Relation, ops::loads::ColumnChanges},
+    lake::manifest::StageManifest,
+    target::{Relation, ops::loads::ColumnChanges},
 };
 
 #[derive(Clone, Debug, Default)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Request, Strategy};
 use crate::{
     domain::{Result, sql::literal},
-    warehouse::{
+    target::{
         Session,
         ops::{
             self,

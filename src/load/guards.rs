@@ -2,8 +2,9 @@
 
 use super::{Request, Strategy, found::Found};
 use crate::{
-    domain::{Error, Result, manifest::StageManifest, wording::count},
-    warehouse::{
+    domain::{Error, Result, wording::count},
+    lake::manifest::StageManifest,
+    target::{
         Session,
         ops::{builds::BuildLog, loads::Load},
     },

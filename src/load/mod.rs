@@ -15,10 +15,10 @@ pub use receipt::{complete as complete_receipt, record_pruned};
 pub use settings::{Settings, Strategy};
 
 use crate::{
-    domain::{BatchId, Error, Result, RunId, TableName, manifest::StageManifest},
-    http::retry,
-    lake::PipelineFolder,
-    warehouse::{Login, Rehearsal, StagedBatch, Warehouse, ops::loads::Load},
+    domain::{BatchId, Error, Result, RunId, TableName},
+    lake::{PipelineFolder, manifest::StageManifest},
+    runtime::retry,
+    target::{Login, Rehearsal, StagedBatch, Warehouse, ops::loads::Load},
 };
 
 pub struct Request<'a> {

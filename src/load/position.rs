@@ -2,12 +2,10 @@
 
 use super::{Request, receipt};
 use crate::{
-    domain::{
-        Result, TableName,
-        position::{Position, Positions},
-    },
+    domain::{Result, TableName},
+    history::position::{Position, Positions},
     lake::PipelineFolder,
-    warehouse::{
+    target::{
         Session,
         ops::loads::{Ledger, Load},
     },

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 
 use super::{Strategy, position};
 use crate::{
-    domain::{
-        Error, Result, RunId, Slug, TableName,
+    domain::{Error, Result, RunId, Slug, TableName},
+    history::position::Position,
+    lake::{
+        PipelineFolder,
         manifest::{FORMAT_VERSION, Receipt},
-        position::Position,
     },
-    lake::PipelineFolder,
-    warehouse::{
+    target::{
         Session,
         ops::{
             self, Lock,

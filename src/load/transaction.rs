@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Drift, Loaded, Request, Strategy, counts, drift, found::Found, guards, position, settings::OnDrift};
 use crate::{
     domain::{Error, Ident, Result, naming::BATCH_ID},
-    warehouse::{
+    target::{
         Session, StagedBatch,
         ops::{
             self, Lock,

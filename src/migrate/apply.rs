@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use super::{HistoryTable, Migrations, Rendered, Statement, history::History};
 use crate::{
     config::Problems,
-    domain::{Error, Ident, Result, Schema, TableName, secret::redact, shutdown, sql},
-    http::retry,
-    warehouse::{
+    domain::{Error, Ident, Result, Schema, TableName, secret::redact, sql},
+    runtime::{retry, shutdown},
+    target::{
         Login, Session, Warehouse,
         ops::{self, Lock},
     },

@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, time::Duration};
 use super::{Rendered, Script, references, script::Kind, statements, version};
 use crate::{
     domain::{Error, Ident, Result, Schema, sql},
-    warehouse::Session,
+    target::Session,
 };
 
 const COLUMNS: [(&str, &str); 9] = [

@@ -8,11 +8,13 @@ use super::{Airflow, Retention, Trigger, templates};
 use crate::{
     config::{Fields, Node, Period, Place, Problems, Setting, Value, Zone},
     domain::{Error, Ident, Result, RunId, Schedule, Schema, Slug, TableName},
-    extract::{self, FileSource, Source},
-    lake::{Lake, PipelineFolder},
-    load, stage,
+    lake::PipelineFolder,
+    load,
+    source::{self, FileSource, Source},
+    stage,
+    storage::Lake,
+    target::Login,
     transform::{Freshness, SilverSpec, dbt},
-    warehouse::Login,
 };
 
 pub struct Client {
@@ -151,7 +153,7 @@ impl Pipeline {
         fields.require("source");
         let mut stage = stage::Settings::read(fields);
         let source = fields.section("source", |fields| {
-            let source = extract::read_source(fields);
+            let source = source::read_source(fields);
             stage.read_file_settings(fields);
             source
         });

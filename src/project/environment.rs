@@ -8,8 +8,8 @@ use std::{
 use crate::{
     config::{Fields, Lazy, Node, Place, Problems, Value},
     domain::{Error, Result, Slug},
-    lake::{Lake, LocalLake, azure, s3},
-    warehouse::{
+    storage::{Lake, LocalLake, azure, s3},
+    target::{
         Warehouse,
         duckdb::Embedded,
         snowflake::{self, Snowflake},

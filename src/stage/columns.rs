@@ -9,7 +9,10 @@ use tracing::warn;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Position, Settings, place};
-use crate::domain::{Error, Ident, Result, manifest::StagedColumn, naming, wording};
+use crate::{
+    domain::{Error, Ident, Result, naming, wording},
+    lake::manifest::StagedColumn,
+};
 
 /// A record's key that the columns in use have no place for.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -8,11 +8,13 @@ use super::{
     row::{Fault, Row, oversized},
     settings::MB,
 };
-use crate::domain::{
-    HashSum,
-    manifest::StagedColumn,
-    naming::{METADATA, RECORD_KEY},
-    sql::utc_text,
+use crate::{
+    domain::{
+        HashSum,
+        naming::{METADATA, RECORD_KEY},
+        sql::utc_text,
+    },
+    lake::manifest::StagedColumn,
 };
 
 /// The first line of every part.

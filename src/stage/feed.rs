@@ -11,10 +11,12 @@ use super::{
     unpack,
     worker::Chunk,
 };
-use crate::domain::{
-    Error, Result,
-    manifest::{Detected, IngestFile},
-    wording::{count, thousands},
+use crate::{
+    domain::{
+        Error, Result,
+        wording::{count, thousands},
+    },
+    lake::manifest::{Detected, IngestFile},
 };
 
 /// Reading waits while this much input is on its way to the parts, so very long rows go through one at a time.

@@ -6,7 +6,12 @@ use sha2::Sha256;
 use super::row::Row;
 use crate::{
     config::{Fields, Lazy, Value, choice},
-    domain::{Error, Ident, Result, Secret, manifest::StagedColumn, naming, naming::ConfiguredColumn, wording},
+    domain::{
+        Error, Ident, Result, Secret,
+        naming::{self, ConfiguredColumn},
+        wording,
+    },
+    lake::manifest::StagedColumn,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -28,13 +28,12 @@ use tracing::{info, warn};
 
 use self::{columns::Survey, pass::Outcome, unpack::Label};
 use crate::{
-    activity::Meter,
-    domain::{
-        AttemptId, BatchId, Error, Result, RunId,
+    domain::{AttemptId, BatchId, Error, Result, RunId, wording::count},
+    lake::{
+        Attempt, PipelineFolder,
         manifest::{FORMAT_VERSION, IngestManifest, Reading, Receipt, StageManifest, StagedColumn},
-        wording::count,
     },
-    lake::{Attempt, PipelineFolder},
+    runtime::activity::Meter,
 };
 
 /// The third is for a key that the second left out as a mere null for an object, and then met with a value.

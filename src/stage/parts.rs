@@ -10,11 +10,11 @@ use flate2::write::GzEncoder;
 
 use super::{Settings, worker::Lines};
 use crate::{
-    domain::{
-        Error, Result,
+    domain::{Error, Result},
+    lake::{
+        Attempt, FileWriter,
         manifest::{Compression, Part},
     },
-    lake::{Attempt, FileWriter},
 };
 
 /// Shared by the threads that each write one part at a time.

@@ -24,13 +24,12 @@ use super::{
     worker::{Chunk, Worker},
 };
 use crate::{
-    activity::in_this_span,
-    domain::{
-        Error, HashSum, Result,
+    domain::{Error, HashSum, Result, wording::first_few},
+    lake::{
+        Attempt,
         manifest::{Detected, Part, RowCounts, StagedColumn, StoredFile},
-        wording::first_few,
     },
-    lake::Attempt,
+    runtime::activity::in_this_span,
 };
 
 /// What a complete pass wrote.

@@ -12,10 +12,9 @@ use super::{Position, Settings, place};
 use crate::{
     domain::{
         Error, Result,
-        manifest::StoredFile,
         wording::{count, thousands},
     },
-    lake::{Attempt, FileWriter},
+    lake::{Attempt, FileWriter, manifest::StoredFile},
 };
 
 const NAME: &str = "rejects.jsonl";

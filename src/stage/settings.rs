@@ -11,11 +11,8 @@ use super::{
 };
 use crate::{
     config::{ByteSize, Fields, FromNode, Node, choice},
-    domain::{
-        Ident, Result,
-        manifest::{Compression, ReplyFormat},
-        naming::ConfiguredColumn,
-    },
+    domain::{Ident, Result, naming::ConfiguredColumn},
+    lake::manifest::{Compression, ReplyFormat},
 };
 
 pub(super) const KB: usize = 1 << 10;

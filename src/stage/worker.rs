@@ -22,7 +22,10 @@ use super::{
     rejects::Reject,
     row::{Fault, Row},
 };
-use crate::domain::{HashSum, Result, manifest::StagedColumn};
+use crate::{
+    domain::{HashSum, Result},
+    lake::manifest::StagedColumn,
+};
 
 /// What some consecutive records of one file gave.
 pub struct Chunk<'a> {

@@ -3,7 +3,7 @@
 use super::properties::Comments;
 use crate::{
     domain::{Result, TableName, sql::literal},
-    warehouse::Session,
+    target::Session,
 };
 
 pub fn apply(session: &mut dyn Session, table: &TableName, comments: &Comments) -> Result<()> {

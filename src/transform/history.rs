@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     domain::{Error, Result, TableName, wording},
-    warehouse::{
+    target::{
         Session,
         ops::{
             self,

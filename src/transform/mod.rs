@@ -27,7 +27,7 @@ pub use silver::{Spec as SilverSpec, Tables as SilverTables};
 
 use crate::{
     domain::{Error, RunId},
-    warehouse::ops::builds::Action,
+    target::ops::builds::Action,
 };
 
 pub struct Options<'a> {

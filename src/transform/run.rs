@@ -8,10 +8,12 @@ use super::{
     schedule, silver,
 };
 use crate::{
-    activity::{Work, during},
-    domain::{BatchId, Error, ErrorKind, Result, Schema, Slug, TableName, shutdown},
-    http::retry,
-    warehouse::{Login, Rehearsal, Session, Warehouse},
+    domain::{BatchId, Error, ErrorKind, Result, Schema, Slug, TableName},
+    runtime::{
+        activity::{Work, during},
+        retry, shutdown,
+    },
+    target::{Login, Rehearsal, Session, Warehouse},
 };
 
 #[derive(Clone)]

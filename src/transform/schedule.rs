@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use crate::activity::in_this_span;
+use crate::runtime::activity::in_this_span;
 
 /// Parsing SQL recurses as deep as the SQL nests.
 const STACK: usize = 16 << 20;

@@ -21,8 +21,8 @@ use tracing_subscriber::{
 
 use super::table::printable;
 use crate::{
-    activity::relay,
     domain::{Error, ErrorKind, RunId, Secret, secret::redact},
+    runtime::activity::relay,
 };
 
 /// Set when the lines are JSON.

@@ -10,8 +10,8 @@ use std::{
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::{
-    activity::{self, Task},
     cli::table::printable,
+    runtime::activity::{self, Task},
 };
 
 const FRAME: Duration = Duration::from_millis(100);

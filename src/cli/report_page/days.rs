@@ -6,8 +6,8 @@ use jiff::civil::{Date, Weekday};
 use serde_json::{Value, json};
 
 use crate::{
+    commands::status::{Batch, Overview, PipelineStatus},
     domain::wording::{count, thousands},
-    pipeline::status::{Batch, Overview, PipelineStatus},
 };
 
 /// A style, a sign that says the same without colour, and what both mean.

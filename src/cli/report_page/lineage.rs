@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
+    commands::status::ClientStatus,
     domain::{Schema, TableName, wording::count},
-    pipeline::status::ClientStatus,
 };
 
 const WIDTH: usize = 196;

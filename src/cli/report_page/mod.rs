@@ -14,11 +14,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Context, Failure, args::ScopeArgs, status, summary::number, table, write_file};
 use crate::{
+    commands::status::{ClientStatus, Level, Overview, PipelineStatus},
     domain::{Error, Result},
-    pipeline::{
-        Range, Summary,
-        status::{ClientStatus, Level, Overview, PipelineStatus},
-    },
+    engine::{Range, Summary},
 };
 
 const PAGE: &str = include_str!("page.html");

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use serde::de::IgnoredAny;
 
-use crate::domain::{Error, Result, manifest::ReplyFormat as Format};
+use crate::{
+    domain::{Error, Result},
+    lake::manifest::ReplyFormat as Format,
+};
 
 const UNPACK: &str = "unpack it, and point the source at the CSV or JSON file inside";
 const EXPORT: &str = "export the data as CSV or JSON";

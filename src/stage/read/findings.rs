@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use encoding_rs::{Encoding, UTF_8};
 use tracing::{info, warn};
 
-use crate::domain::{
-    manifest::{Detected, ReplyFormat},
-    wording::count,
+use crate::{
+    domain::wording::count,
+    lake::manifest::{Detected, ReplyFormat},
 };
 
 /// Some of it is known only once the file has been read to its end.

@@ -13,7 +13,8 @@ use super::{
     utf8,
 };
 use crate::{
-    domain::{Error, Result, manifest::Reading},
+    domain::{Error, Result},
+    lake::manifest::Reading,
     stage::{
         Settings,
         columns::{self, Columns, NewKey},

@@ -1,9 +1,12 @@
 //! Names that hold for a whole file: those of its header, and those that its source adds to every row.
 
-use crate::domain::{Ident, Result, manifest::Reading};
-use crate::stage::{
-    Settings, changed_meanwhile,
-    columns::{self, Columns},
+use crate::{
+    domain::{Ident, Result},
+    lake::manifest::Reading,
+    stage::{
+        Settings, changed_meanwhile,
+        columns::{self, Columns},
+    },
 };
 
 #[derive(Default)]

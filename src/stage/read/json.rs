@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 
 use super::{Cutter, Decoder, Record, document::refuse_wrapper, header::Header, input::Input, reshape};
 use crate::{
-    domain::{Result, manifest::Reading},
+    domain::Result,
+    lake::manifest::Reading,
     stage::{
         Settings,
         columns::{self, Columns, NewKey},

@@ -35,9 +35,9 @@ use super::{
     place,
     row::{Fault, Row},
 };
-use crate::domain::{
-    Error, Result,
-    manifest::{Detected, Reading, ReplyFormat},
+use crate::{
+    domain::{Error, Result},
+    lake::manifest::{Detected, Reading, ReplyFormat},
 };
 
 /// A record's place in its file, and in the buffer that it was cut into.

@@ -11,7 +11,8 @@ use super::{
     input::Input,
 };
 use crate::{
-    domain::{Error, Result, manifest::Reading},
+    domain::{Error, Result},
+    lake::manifest::Reading,
     stage::Settings,
 };
 

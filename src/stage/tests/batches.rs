@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::*;
 use crate::{
     domain::{Ident, sql::utc_text},
-    lake::{Change, Entry, Lake, Upload},
+    storage::{Change, Entry, Lake, Upload},
 };
 
 fn sha256(text: &str) -> String {

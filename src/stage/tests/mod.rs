@@ -16,12 +16,12 @@ use tempfile::TempDir;
 use super::{Settings, stage};
 use crate::{
     config::{Fields, Node, Problems},
-    domain::{
-        AttemptId, BatchId, Error, ErrorKind, Result, RunId, Slug,
+    domain::{AttemptId, BatchId, Error, ErrorKind, Result, RunId, Slug, naming::METADATA},
+    lake::{
+        PipelineFolder,
         manifest::{Compression, FORMAT_VERSION, IngestFile, IngestManifest, Reading, StageManifest, StoredFile},
-        naming::METADATA,
     },
-    lake::{LocalLake, PipelineFolder},
+    storage::LocalLake,
 };
 
 const RUN: &str = "manual, \"first\"\nrun";

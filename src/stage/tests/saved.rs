@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use fastrand::Rng;
 
 use super::*;
-use crate::domain::manifest::{Detected, ReplyFormat};
+use crate::lake::manifest::{Detected, ReplyFormat};
 
 const CHUNK: usize = 64 << 10;
 

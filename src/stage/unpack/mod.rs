@@ -21,9 +21,9 @@ use self::{
 };
 pub use self::{limits::Limits, workbook::SheetChoice};
 use super::Settings;
-use crate::domain::{
-    Error, Result,
-    manifest::{Detected, Reading, ReplyFormat},
+use crate::{
+    domain::{Error, Result},
+    lake::manifest::{Detected, Reading, ReplyFormat},
 };
 
 /// Also ends an archive that contains itself.

@@ -10,8 +10,8 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use crate::{
-    activity::in_this_span,
     domain::{Error, Result},
+    runtime::activity::in_this_span,
     stage::settings::KB,
 };
 

@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     config::Fields,
-    domain::{Error, Result, manifest::ReplyFormat},
+    domain::{Error, Result},
+    lake::manifest::ReplyFormat,
     stage::Settings,
 };
 

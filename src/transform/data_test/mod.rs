@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::Problems,
     domain::{Error, Result, Slug, TableName, wording::count},
-    warehouse::Session,
+    target::Session,
 };
 
 pub struct Test {

@@ -8,8 +8,11 @@ use std::{
 };
 
 use crate::{
-    activity::relay::{self, Relay},
-    domain::{Error, Result, shutdown},
+    domain::{Error, Result},
+    runtime::{
+        activity::relay::{self, Relay},
+        shutdown,
+    },
 };
 
 const POLL: Duration = Duration::from_millis(25);

@@ -2,7 +2,7 @@
 
 use crate::{
     domain::{BatchId, Ident, Result, RunId, Schema, TableName},
-    warehouse::{
+    target::{
         Session,
         ops::{
             self, Lock,

@@ -8,8 +8,7 @@ use sha2::{Digest, Sha256};
 use super::{Materialized, Model, config::Strategy, increment, replace};
 use crate::{
     domain::{Error, ErrorKind, Result, Schema, TableName},
-    transform::{Built, Change, Node, Options, history},
-    warehouse::{
+    target::{
         Relation, Session,
         ops::{
             self, Lock,
@@ -17,6 +16,7 @@ use crate::{
             loads::{Ledger, Load},
         },
     },
+    transform::{Built, Change, Node, Options, history},
 };
 
 /// `holder` is a second session, which only holds the lock: the build's DDL would end a transaction of its own.

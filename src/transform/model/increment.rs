@@ -3,7 +3,7 @@
 use super::config::{Config, OnSchemaChange, Strategy};
 use crate::{
     domain::{Error, Ident, Result, Schema, TableName, sql},
-    warehouse::{Relation, Session, ops},
+    target::{Relation, Session, ops},
 };
 
 const RESULT: &str = r#""MEDALIST_RESULT""#;

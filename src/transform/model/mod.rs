@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::{Value, jinja},
     domain::{Error, Result, Schema, TableName},
-    warehouse::Rehearsal,
+    target::Rehearsal,
 };
 
 pub struct Model {

@@ -6,8 +6,8 @@ use crate::{
         Ident, Result, TableName,
         sql::{self, literal},
     },
+    target::{Relation, Session},
     transform::Node,
-    warehouse::{Relation, Session},
 };
 
 pub fn replace(

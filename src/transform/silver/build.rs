@@ -8,8 +8,7 @@ use super::{
 };
 use crate::{
     domain::{BatchId, Error, Result, TableName, sql, wording},
-    transform::{Built, Change, Options, history},
-    warehouse::{
+    target::{
         Catalog, Rehearsal, Relation, Session,
         ops::{
             self, Lock,
@@ -17,6 +16,7 @@ use crate::{
             loads::{Ledger, Load},
         },
     },
+    transform::{Built, Change, Options, history},
 };
 
 pub fn build(

@@ -3,8 +3,8 @@
 use super::{Spec, Tables, statements::Statements};
 use crate::{
     domain::{Result, TableName, wording},
+    target::{Relation, Session, ops},
     transform::history,
-    warehouse::{Relation, Session, ops},
 };
 
 pub struct Contest<'a> {

@@ -7,14 +7,14 @@ use jiff::{civil::DateTime, tz::TimeZone};
 use super::{Spec, quarantine_of, spec::Allowance};
 use crate::{
     domain::{Error, Result, TableName, wording::count},
-    transform::data_test::Finding,
-    warehouse::{
+    target::{
         Session,
         ops::{
             builds::BuildLog,
             loads::{Ledger, Load},
         },
     },
+    transform::data_test::Finding,
 };
 
 /// Judges what the table's latest build took.

@@ -17,7 +17,7 @@ use crate::{
         naming::{BATCH_ID, DATE_TO_WAREHOUSE, METADATA, RECORD_HASH, bronze_type},
         sql,
     },
-    warehouse::{Relation, ops::loads::Ledger},
+    target::{Relation, ops::loads::Ledger},
 };
 
 const ENTRANTS: &str = r#""MEDALIST_ENTRANTS""#;

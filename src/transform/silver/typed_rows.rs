@@ -8,7 +8,7 @@ use crate::{
         naming::METADATA,
         sql::{self, literal},
     },
-    warehouse::Relation,
+    target::Relation,
 };
 
 pub fn raw(index: usize) -> String {

@@ -1,0 +1,87 @@
+//! `medalist doctor`: tries, on scratch objects, everything that a client's run relies on.
+
+mod access;
+mod batch;
+mod buckets;
+mod casts;
+mod checklist;
+mod scratch;
+mod scratch_lake;
+mod transactions;
+mod values;
+
+pub use checklist::Check;
+
+use self::{
+    checklist::{Checklist, Finding},
+    scratch::Scratch,
+    scratch_lake::ScratchLake,
+};
+use crate::{
+    domain::{Result, Schema},
+    engine::Job,
+    lake::PipelineFolder,
+    project::Client,
+    storage::Lake,
+};
+
+const SIGN_IN: &str = "check `snowflake:` in config/environments.yml and in the client's file";
+const GRANT: &str = "have an administrator run the SQL of `medalist plan --bootstrap`";
+const BUCKET: &str =
+    "check `ingest`, `stage` and `s3:` or `azure:` in config/environments.yml, and the IAM policy or role";
+const REPORT: &str = "do not rely on this warehouse until the cause is known; report this output to medalist";
+
+/// Runs every check for `client`. A failure skips only the checks that build on it, and never the clean-up.
+pub fn examine(job: &Job<'_>, client: &Client) -> Vec<Check> {
+    let _span = tracing::info_span!("doctor", client = %client.name).entered();
+    let (environment, root) = (&job.project.environment, &job.project.root);
+    let mut scratch = Scratch::new(job, client);
+    tracing::info!("checking, with scratch objects named {} and {}", scratch.bronze.label(), scratch.prefix());
+    let mut list = Checklist::new(&client.name);
+
+    let signed_in = list.check("sign-in", &[], SIGN_IN, || access::sign_in(&scratch));
+    list.check("time zone", &[signed_in], REPORT, || access::time_zone(&scratch));
+
+    let ingest = environment.open_ingest(root).map(ScratchLake::new);
+    let stage = environment.open_stage(root).map(ScratchLake::new);
+    let [has_ingest, has_stage] = [("ingest", &ingest), ("stage", &stage)].map(|(name, lake)| {
+        let key = |file: &str| format!("{}{name}-{file}", scratch.prefix());
+        let usable =
+            list.check(&format!("{name} lake"), &[], BUCKET, || buckets::round_trip(opened(lake)?, &key("probe")));
+        list.check(&format!("{name} conditional write"), &[usable], BUCKET, || {
+            buckets::stale_write(opened(lake)?, &key("contested"))
+        });
+        usable
+    });
+
+    let schemas = list.check("database and schemas", &[signed_in], GRANT, || access::schemas(&scratch));
+    scratch.may_have_tables = list.passed(schemas);
+    for schema in Schema::ALL {
+        list.check(&format!("grants in {}", schema.as_str()), &[schemas], GRANT, || access::grants(&scratch, schema));
+    }
+    list.check("existing bronze tables", &[schemas], GRANT, || access::bronze_tables(&scratch));
+
+    let folder = || -> Result<PipelineFolder<'_>> {
+        let (ingest, stage) = (opened(&ingest)?, opened(&stage)?);
+        Ok(PipelineFolder { ingest, stage, domain: &client.domain, pipeline: &scratch.pipeline, is_incremental: false })
+    };
+    let staged =
+        list.check("extract and stage", &[has_ingest, has_stage], BUCKET, || batch::stage(&scratch, folder()?));
+    let loaded = list.check("load", &[staged, schemas], GRANT, || batch::load(&scratch, folder()?));
+    list.check("values", &[loaded], REPORT, || values::compare(&scratch));
+    list.check("silver casts", &[loaded], GRANT, || casts::compare(&scratch));
+    for (verb, statement) in [("DELETE", "DELETE FROM"), ("TRUNCATE", "TRUNCATE TABLE")] {
+        list.check(&format!("rollback of {verb}"), &[loaded], GRANT, || {
+            transactions::rollback(&scratch, folder()?, statement)
+        });
+    }
+    list.check("table lock", &[schemas], GRANT, || transactions::lock(&scratch));
+
+    let lakes: Vec<&ScratchLake> = [&ingest, &stage].into_iter().flatten().collect();
+    list.always("clean-up", scratch.clean_up(&lakes));
+    list.into_checks()
+}
+
+fn opened(lake: &Result<ScratchLake>) -> Result<&dyn Lake> {
+    Ok(lake.as_ref().map_err(Clone::clone)?)
+}

@@ -1,0 +1,75 @@
+//! A lake that remembers what was written through it, so that exactly that can be removed.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{self, Read},
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use crate::{
+    domain::{Error, Result},
+    storage::{Change, Entry, Lake, Upload},
+};
+
+pub struct ScratchLake {
+    lake: Box<dyn Lake>,
+    written: Mutex<BTreeSet<String>>,
+}
+
+impl ScratchLake {
+    pub fn new(lake: Box<dyn Lake>) -> Self {
+        Self { lake, written: Mutex::default() }
+    }
+
+    fn written(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn empty(&self, prefix: &str) -> Result<u64> {
+        let keys = self.written().clone();
+        keys.iter().try_for_each(|key| self.lake.delete(key))?;
+        if let Some(folder) = self.lake.local_path(prefix).filter(|folder| folder.exists()) {
+            let failed = |cause: io::Error| Error::io(format_args!("remove {}", folder.display()), cause);
+            fs::remove_dir_all(&folder).map_err(failed)?;
+        }
+        Ok(keys.len() as u64)
+    }
+}
+
+impl Lake for ScratchLake {
+    fn url(&self, key: &str) -> String {
+        self.lake.url(key)
+    }
+
+    fn open(&self, key: &str) -> Result<Option<Box<dyn Read + Send>>> {
+        self.lake.open(key)
+    }
+
+    fn create(&self, key: &str) -> Result<Box<dyn Upload>> {
+        self.written().insert(key.to_owned());
+        self.lake.create(key)
+    }
+
+    fn update(&self, key: &str, change: &mut Change<'_>) -> Result<()> {
+        self.written().insert(key.to_owned());
+        self.lake.update(key, change)
+    }
+
+    fn delete(&self, key: &str) -> Result<()> {
+        self.lake.delete(key)
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
+        self.lake.list(prefix)
+    }
+
+    fn folders(&self, prefix: &str) -> Result<Vec<String>> {
+        self.lake.folders(prefix)
+    }
+
+    fn local_path(&self, key: &str) -> Option<PathBuf> {
+        self.lake.local_path(key)
+    }
+}

@@ -1,0 +1,208 @@
+//! What a run would do, worked out with no credentials and no writes.
+
+mod bootstrap;
+
+use std::fs::File;
+
+pub use bootstrap::{Bootstrap, bootstrap};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{
+    domain::{AttemptId, BatchId, Checksum, Error, Result, Slug, Window, naming::bronze_type},
+    engine::{
+        Job,
+        dbt::{self, DbtPlan},
+        place,
+    },
+    lake::manifest::{FORMAT_VERSION, Part, RowCounts, StageManifest, StagedColumn, StoredFile},
+    load,
+    project::{Client, Pipeline},
+    source::{self, Source},
+    stage,
+    storage::LocalLake,
+    target::{Column, Rehearsal, Relation, StagedBatch},
+    transform,
+};
+
+/// Stands for the attempt's id, which only a run can choose.
+const ATTEMPT: &str = "{attempt}";
+
+#[derive(Serialize)]
+pub struct Plan {
+    pub pipelines: Vec<PipelinePlan>,
+    pub models: Vec<ModelPlan>,
+    pub tests: Vec<TestPlan>,
+    pub dbt: Vec<DbtPlan>,
+}
+
+#[derive(Serialize)]
+pub struct TestPlan {
+    pub client: Slug,
+    pub test: String,
+    pub origin: String,
+    pub sql: String,
+}
+
+#[derive(Serialize)]
+pub struct PipelinePlan {
+    pub client: Slug,
+    pub pipeline: Slug,
+    pub batch_id: BatchId,
+    pub window: Option<Window>,
+    pub source: String,
+    pub ingest: String,
+    pub stage: String,
+    pub table: String,
+    pub strategy: &'static str,
+    /// The files that the columns were read from. With none at hand, they are the ones that config names.
+    pub columns_from: Vec<String>,
+    pub columns: Vec<StagedColumn>,
+    pub sql: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ModelPlan {
+    pub client: Slug,
+    pub table: String,
+    pub origin: String,
+    pub sql: Vec<String>,
+    /// For an incremental table, what a later batch sends; for a model, only as far as finding its rows.
+    pub incremental_sql: Vec<String>,
+}
+
+/// Rehearses the first run of the job against an empty database.
+pub fn plan(job: &Job<'_>) -> Result<Plan> {
+    let stage = job.project.environment.snowflake.as_ref().map(|settings| settings.stage()).transpose()?;
+    let mut rehearsal = Rehearsal::new(stage.unwrap_or_default());
+    let (graph, selection, now) = (job.graph(), job.selection()?, Timestamp::now());
+    let (mut pipelines, mut batches) = (Vec::new(), Vec::new());
+    for (client, pipeline) in &job.pipelines {
+        let planned = plan_pipeline(job, client, pipeline, now, &mut rehearsal)
+            .map_err(|error| error.within(place(client, pipeline)))?;
+        batches.push((&pipeline.table, planned.batch_id.clone()));
+        pipelines.push(planned);
+    }
+    let options = transform::Options { run: job.run, full_refresh: false, force: false };
+    let mut models = Vec::new();
+    for node in selection.nodes(graph).filter(|node| !node.is_ephemeral()) {
+        let batch = batches.iter().find(|(table, _)| node.reads.contains(table)).map(|(_, batch)| batch);
+        let (sql, incremental_sql) = transform::rehearse(node, batch, &mut rehearsal, &options)?;
+        let (client, table, origin) = (node.client.clone(), node.table.full_label(), node.origin.clone());
+        models.push(ModelPlan { client, table, origin, sql, incremental_sql });
+    }
+    let tests = job.tests(&selection).into_iter().filter_map(|test| {
+        Some(TestPlan {
+            client: test.client.clone(),
+            test: test.name.clone(),
+            origin: test.origin.clone(),
+            sql: test.sql()?,
+        })
+    });
+    Ok(Plan { pipelines, models, tests: tests.collect(), dbt: dbt::plan(job)? })
+}
+
+fn plan_pipeline(
+    job: &Job<'_>,
+    client: &Client,
+    pipeline: &Pipeline,
+    now: Timestamp,
+    rehearsal: &mut Rehearsal,
+) -> Result<PipelinePlan> {
+    let (environment, batch) = (&job.project.environment, job.batch_of(pipeline, now)?);
+    let request = job.extract_request(pipeline, &batch)?;
+    let source = job.source_of(client, pipeline)?;
+    let (columns_from, columns) = columns(pipeline, source, &request)?;
+
+    // Only its keys are used.
+    let lake = LocalLake::new(job.project.root.clone());
+    let folder = client.folder(pipeline, &lake, &lake);
+    let manifest = one_row_manifest(&request, pipeline, columns, now);
+    let attempt = folder.staged(&batch).attempt(&manifest.attempt);
+    let unnamed = |text: &str| text.replace(manifest.attempt.as_str(), ATTEMPT);
+    let ingest = unnamed(&environment.ingest.url(&folder.ingested(&batch).attempt(&manifest.attempt).prefix));
+    let stage = unnamed(&environment.stage.url(&attempt.prefix));
+
+    let columns = manifest.header().into_iter().map(|name| Column { data_type: bronze_type(&name).to_owned(), name });
+    rehearsal.expect(&pipeline.table, Relation { is_view: false, columns: columns.collect() });
+    let settings = pipeline.load.creating_tables();
+    let load = load::Request {
+        folder,
+        batch: &batch,
+        run: job.run,
+        table: &pipeline.table,
+        settings: &settings,
+        readers: &[],
+        replay: None,
+        force: false,
+    };
+    load::rehearse(rehearsal, &load, StagedBatch { attempt, manifest: &manifest })?;
+    Ok(PipelinePlan {
+        client: client.name.clone(),
+        pipeline: pipeline.name.clone(),
+        window: request.window,
+        source: source.origin(&request)?,
+        ingest,
+        stage,
+        table: pipeline.table.full_label(),
+        strategy: pipeline.load.strategy.as_str(),
+        columns_from,
+        sql: rehearsal.take_statements().iter().map(|statement| unnamed(statement)).collect(),
+        columns: manifest.columns,
+        batch_id: batch,
+    })
+}
+
+/// The columns of the batch's own files if they are on this machine, else of the sample, else those in config.
+pub fn columns(
+    pipeline: &Pipeline,
+    source: &dyn Source,
+    request: &source::Request<'_>,
+) -> Result<(Vec<String>, Vec<StagedColumn>)> {
+    for source in [source].into_iter().chain(pipeline.sample.iter().map(|sample| sample as &dyn Source)) {
+        let files = source.local_files(request)?;
+        if !files.is_empty() {
+            let open = |file: &String| {
+                let opened = File::open(request.project_root.join(file));
+                Ok((
+                    file.clone(),
+                    Default::default(),
+                    opened.map_err(|cause| Error::io(format_args!("read {file}"), cause))?,
+                ))
+            };
+            let columns = stage::preview_columns(files.iter().map(open), &pipeline.stage)?;
+            return Ok((files, columns));
+        }
+    }
+    let declared = pipeline.silver.as_ref().map(|silver| silver.source_names().into_iter().cloned().collect());
+    let names: Vec<_> = declared.unwrap_or_else(|| pipeline.stage.key.clone());
+    Ok((Vec::new(), names.into_iter().map(|name| StagedColumn { name, source_names: Vec::new() }).collect()))
+}
+
+fn one_row_manifest(
+    request: &source::Request<'_>,
+    pipeline: &Pipeline,
+    columns: Vec<StagedColumn>,
+    now: Timestamp,
+) -> StageManifest {
+    let (attempt, compression) = (AttemptId::after(None), pipeline.stage.compression);
+    let stored = StoredFile { name: compression.part_name(0), size: 0, checksum: Checksum::crc64nvme(0) };
+    StageManifest {
+        format_version: FORMAT_VERSION,
+        batch_id: request.batch.clone(),
+        ingest_attempt: attempt.clone(),
+        attempt,
+        run_id: request.run.clone(),
+        staged_at: now,
+        window: request.window,
+        batch_order: request.window.map_or(now, |window| window.end),
+        rows: RowCounts { read: 1, staged: 1, ..RowCounts::default() },
+        content_digest: "{digest}".to_owned(),
+        columns,
+        compression,
+        parts: vec![Part { stored, rows: 1, line_bound: None }],
+        rejects: None,
+        files: Vec::new(),
+        position: None,
+    }
+}

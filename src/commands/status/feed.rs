@@ -1,0 +1,90 @@
+//! One pipeline's status: its rows, its age and the batches that it lacks.
+
+use std::cmp::Reverse;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Batch, Gap, PipelineStatus, Reason, Survey, batches, facts::Facts, gaps};
+use crate::{
+    domain::{Result, Schedule, Window},
+    engine::{Range, silver_of},
+    project::{Client, Pipeline},
+};
+
+/// Without `--from`, drift, volumes and quarantine are remarked on for this long before the newest batch.
+const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
+const REASONS_KEPT: usize = 5;
+
+pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: &Facts) -> Result<PipelineStatus> {
+    let (bronze, silver) = (&pipeline.table, silver_of(pipeline));
+    let quarantine = silver.as_ref().map(|tables| &tables.quarantine);
+    let pruned = || Ok(survey.job.lakes()?.folder(client, pipeline).pruned()?.bronze);
+    let batches = batches::of(facts, pipeline, quarantine, pruned)?;
+
+    let due = pipeline.schedule.last_finished(survey.now)?;
+    let request = survey.job.extract_request(pipeline, &due)?;
+    let asked = survey.range.window(&pipeline.schedule)?;
+    let from = survey.range.from.as_ref().map(|_| asked.start);
+    let end = request.window.map_or(survey.now, |window| window.end).min(asked.end);
+    // A path with a variable that is not set cannot say, and most paths do have a past.
+    let has_past = !pipeline.source.remembers_position() && !pipeline.source.has_no_past(&request).unwrap_or(false);
+    let (missing, batches_behind) = match has_past {
+        true => (missing(pipeline, &batches, from, end)?, None),
+        false => (Vec::new(), behind(pipeline, &batches, end)?),
+    };
+
+    let reasons = quarantine.map(|table| facts.rows_by(table, |tally| &tally.reason)).unwrap_or_default();
+    let mut reasons = Vec::from_iter(reasons.into_iter().map(|(reason, rows)| Reason { reason: reason.into(), rows }));
+    reasons.sort_by_key(|reason| Reverse(reason.rows));
+    reasons.truncate(REASONS_KEPT);
+
+    let last_loaded_at = facts.loads(bronze).last().map(|load| load.loaded_at);
+    let age_seconds = last_loaded_at.map(|at| (survey.now.as_second() - at.as_second()).max(0));
+    let within = |(_, limit): &(_, SignedDuration)| age_seconds.is_some_and(|age| age <= limit.as_secs());
+    Ok(PipelineStatus {
+        pipeline: pipeline.name.clone(),
+        description: pipeline.description.clone(),
+        table: bronze.label(),
+        bronze_rows: facts.rows(bronze),
+        silver_rows: silver.as_ref().and_then(|tables| facts.rows(&tables.silver)),
+        quarantined_rows: quarantine.and_then(|table| facts.rows(table)),
+        reasons,
+        last_batch: batches.last().map(|batch| batch.batch_id.clone()),
+        last_loaded_at,
+        age_seconds,
+        is_fresh: pipeline.freshness.as_ref().map(|freshness| freshness.limits.iter().all(within)),
+        missing,
+        batches_behind,
+        notable_batches: notable(&batches, survey.range, &pipeline.schedule)?,
+        batches,
+        bronze: bronze.clone(),
+        origin: pipeline.source.origin(&request).ok(),
+        timezone: pipeline.schedule.timezone.clone(),
+    })
+}
+
+fn missing(pipeline: &Pipeline, batches: &[Batch], from: Option<Timestamp>, end: Timestamp) -> Result<Vec<Gap>> {
+    let loaded: Vec<Window> = batches.iter().filter_map(|batch| batch.window).collect();
+    let start = match from {
+        Some(from) => gaps::around(&pipeline.schedule, from)?.map(|(_, window)| window.start),
+        None => loaded.iter().map(|window| window.start).min(),
+    };
+    start.map_or(Ok(Vec::new()), |start| gaps::find(&pipeline.schedule, loaded, Window { start, end }))
+}
+
+fn behind(pipeline: &Pipeline, batches: &[Batch], end: Timestamp) -> Result<Option<u64>> {
+    let Some(newest) = batches.last() else { return Ok(None) };
+    let start = newest.window.map_or(newest.order, |window| window.end);
+    Ok(Some(gaps::find(&pipeline.schedule, Vec::new(), Window { start, end })?.iter().map(|gap| gap.batches).sum()))
+}
+
+fn notable(batches: &[Batch], range: &Range, schedule: &Schedule) -> Result<Vec<Batch>> {
+    let is_chosen = range.chooser(schedule, None)?;
+    let in_range = |batch: &&Batch| is_chosen(&batch.batch_id, batch.order);
+    let newest = batches.iter().rfind(in_range).filter(|_| range.from.is_none());
+    let too_old = newest.and_then(|newest| newest.order.checked_sub(RECENT).ok());
+    let is_odd = |batch: &Batch| batch.quarantined > 0 || batch.unusual.is_some() || batch.drifts();
+    let is_recent = |batch: &Batch| too_old.is_none_or(|too_old| batch.order > too_old);
+    let is_notable = |batch: &&Batch| batch.differs.is_some() || (is_odd(batch) && is_recent(batch));
+    Ok(batches.iter().filter(in_range).filter(is_notable).cloned().collect())
+}

@@ -1,0 +1,153 @@
+//! How every chosen client stands: its rows, what is late or absent, and what repairs that. It only reads.
+
+mod batches;
+mod facts;
+mod feed;
+mod gaps;
+mod models;
+mod overview;
+mod problems;
+mod receipts;
+
+use facts::{Facts, Wanted};
+use jiff::Timestamp;
+use models::Upstream;
+pub use overview::*;
+use problems::Problems;
+
+use crate::{
+    domain::{Error, Result, Schema},
+    engine::{Job, Range, ShellLine, Summary, silver_of},
+    project::{Client, Pipeline},
+    runtime::{retry, shutdown},
+    transform::{Node, Selection, schedule},
+};
+
+pub struct Survey<'a> {
+    pub job: &'a Job<'a>,
+    pub range: &'a Range,
+    pub now: Timestamp,
+    pub shell_line: ShellLine<'a>,
+}
+
+/// A client, with those of its pipelines and models that were chosen.
+struct Subject<'a> {
+    client: &'a Client,
+    pipelines: Vec<&'a Pipeline>,
+    nodes: Vec<&'a Node>,
+}
+
+impl Subject<'_> {
+    fn tables(&self) -> Vec<Wanted> {
+        let bronze = self.pipelines.iter().map(|pipeline| pipeline.table.clone());
+        let quarantines = self.pipelines.iter().filter_map(|pipeline| Some(silver_of(pipeline)?.quarantine));
+        let models = self.nodes.iter().map(|node| (node.table.clone(), false));
+        bronze.chain(quarantines).map(|table| (table, true)).chain(models).collect()
+    }
+}
+
+impl Survey<'_> {
+    /// A client that cannot be read is a failure in `summary`, and stops no other.
+    pub fn take(&self, summary: &mut Summary) -> Result<Overview> {
+        self.job.pipelines.iter().try_for_each(|(_, pipeline)| self.range.window(&pipeline.schedule).map(drop))?;
+        let selection = self.job.selection()?;
+        let subjects = self.subjects(&selection);
+        let facts = self.read(&subjects);
+        shutdown::check()?;
+        let read = subjects.iter().zip(&facts).filter_map(|(subject, facts)| Some((subject, facts.as_ref().ok()?)));
+        let newest = read.flat_map(|(subject, facts)| {
+            let tables = subject.pipelines.iter().map(|pipeline| &pipeline.table);
+            tables.map(move |table| (table, facts.loads(table).last().map_or(0, |load| load.number)))
+        });
+        let upstream = Upstream::new(self.job.graph(), newest.collect());
+
+        let mut overview = Overview { checked_at: self.now, problems: Vec::new(), clients: Vec::new() };
+        for (subject, facts) in subjects.iter().zip(&facts) {
+            let client = subject.client;
+            let mut problems = Problems::new(self, client);
+            let mut status = ClientStatus {
+                client: client.name.clone(),
+                database: client.database.as_str().to_owned(),
+                error: None,
+                rows: None,
+                pipelines: Vec::new(),
+                models: Vec::new(),
+            };
+            let facts = facts.as_ref().map_err(Error::clone);
+            if let Err(error) =
+                facts.and_then(|facts| self.judge(subject, facts, &upstream, &mut status, &mut problems))
+            {
+                problems.add(Level::Error, "unreadable", format!("cannot be read: {}", error.message()), &["doctor"]);
+                status.error = Some(error.message());
+                summary.fail(error.within(format_args!("client {}", client.name)));
+            }
+            if let Some(error) = self.job.model_problems(client).first() {
+                problems.add(Level::Error, "invalid_models", error.message(), &["validate"]);
+            }
+            overview.problems.extend(problems.found);
+            overview.clients.push(status);
+        }
+        overview.problems.sort_by_key(|problem| problem.level);
+        Ok(overview)
+    }
+
+    fn subjects<'s>(&'s self, selection: &'s Selection) -> Vec<Subject<'s>> {
+        let job = self.job;
+        let mut subjects = Vec::new();
+        for &client in &job.clients {
+            let own = job.pipelines.iter().filter(|(owner, _)| owner.name == client.name);
+            let nodes = selection.nodes(job.graph()).filter(|node| node.client == client.name && !node.is_ephemeral());
+            subjects.push(Subject { client, pipelines: own.map(|(_, it)| *it).collect(), nodes: nodes.collect() });
+        }
+        subjects.retain(|subject| job.request.pipelines.is_empty() || !subject.tables().is_empty());
+        subjects
+    }
+
+    fn read(&self, subjects: &[Subject<'_>]) -> Vec<Result<Facts>> {
+        let (warehouse, run) = (self.job.warehouse(), self.job.run);
+        let (lakes, now) = (self.job.lakes(), self.now);
+        let read = |index: usize, _| {
+            let subject = &subjects[index];
+            let (client, pipelines, tables) = (subject.client, &subject.pipelines[..], subject.tables());
+            let login = client.login(run)?;
+            shutdown::check()?;
+            let mut facts = retry::repeat(|| Facts::read(&mut *warehouse.connect(&login)?, &login.database, &tables))?;
+            let lakes = lakes.as_ref().map_err(Error::clone);
+            match lakes.and_then(|lakes| receipts::unledgered(lakes, (client, pipelines), &facts, now)) {
+                Ok(batches) => facts.unledgered = batches,
+                Err(error) => {
+                    tracing::warn!("{}'s ledger is not compared with ingest: {}", client.name, error.message())
+                }
+            }
+            Ok(facts)
+        };
+        let tasks = Vec::from_iter(0..subjects.len());
+        let outcomes = schedule::run(&tasks, &vec![Vec::new(); tasks.len()], warehouse.parallelism(), &read);
+        outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|| Err(Error::other("it was not read")))).collect()
+    }
+
+    fn judge<'s>(
+        &self,
+        subject: &Subject<'s>,
+        facts: &Facts,
+        upstream: &Upstream<'s>,
+        status: &mut ClientStatus,
+        problems: &mut Problems<'s>,
+    ) -> Result<()> {
+        let of_pipeline = |pipeline: &&Pipeline| feed::status(self, subject.client, pipeline, facts);
+        status.pipelines = subject.pipelines.iter().map(of_pipeline).collect::<Result<_>>()?;
+        status.models = subject.nodes.iter().map(|node| upstream.status(node, facts)).collect();
+        for (pipeline, found) in subject.pipelines.iter().zip(&status.pipelines) {
+            problems.of_pipeline(pipeline, found, facts);
+        }
+        problems.of_models(&status.models, upstream.behind_in_dbt(subject.client, facts));
+        let layer = |schema| status.models.iter().filter(|it| it.name.schema == schema).filter_map(|it| it.rows).sum();
+        status.rows = Some(Layers {
+            bronze: status.pipelines.iter().filter_map(|pipeline| pipeline.bronze_rows).sum(),
+            silver: layer(Schema::Silver),
+            quarantine: status.pipelines.iter().filter_map(|pipeline| pipeline.quarantined_rows).sum(),
+            gold: layer(Schema::Gold),
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! What is wrong, in words, each with the command that repairs it.
+
+use super::{Batch, Level, ModelStatus, PipelineStatus, Problem, Survey, facts::Facts};
+use crate::{
+    domain::{
+        TableName, sql,
+        wording::{age, count, thousands},
+    },
+    engine::silver_of,
+    load::Strategy,
+    project::{Client, Pipeline},
+    transform::Severity,
+};
+
+/// A message lists no more than this many things. The JSON has them all.
+const LISTED: usize = 4;
+
+/// The problems of one client, or of one of its pipelines.
+pub struct Problems<'a> {
+    survey: &'a Survey<'a>,
+    client: &'a Client,
+    pipeline: Option<&'a Pipeline>,
+    pub found: Vec<Problem>,
+}
+
+impl<'a> Problems<'a> {
+    pub fn new(survey: &'a Survey<'a>, client: &'a Client) -> Self {
+        Self { survey, client, pipeline: None, found: Vec::new() }
+    }
+
+    /// `command` is a subcommand and its own arguments, to which the client and the pipeline are added.
+    pub fn add(&mut self, level: Level, kind: &'static str, message: String, command: &[&str]) {
+        let (client, pipeline) = (&self.client.name, self.pipeline.map(|pipeline| &pipeline.name));
+        let mut words = Vec::from_iter(command.iter().copied().take(1).chain(["--client", client.as_str()]));
+        if command.first() != Some(&"query") {
+            words.extend(pipeline.iter().flat_map(|name| ["--pipeline", name.as_str()]));
+        }
+        words.extend(command.iter().skip(1));
+        let command = (self.survey.shell_line)(&words);
+        self.found.push(Problem { level, kind, client: client.clone(), pipeline: pipeline.cloned(), message, command });
+    }
+
+    pub fn of_pipeline(&mut self, pipeline: &'a Pipeline, status: &PipelineStatus, facts: &Facts) {
+        self.pipeline = Some(pipeline);
+        self.differences(status);
+        self.absences(status, facts);
+        self.going_back(status, facts);
+        self.staleness(pipeline, status);
+        self.strangers(status, facts);
+        self.quarantine(pipeline, status);
+        self.volumes(status);
+        self.drift(status);
+        self.pipeline = None;
+    }
+
+    pub fn of_models(&mut self, models: &[ModelStatus], behind_in_dbt: u64) {
+        let late = models.iter().filter(|model| model.loads_behind > 0).map(|model| match model.exists {
+            true => format!("{} has not taken {}", model.table, count(model.loads_behind, "load")),
+            false => format!("{} is not built", model.table),
+        });
+        let dbt = (behind_in_dbt > 0).then(|| format!("dbt has not seen {}", count(behind_in_dbt, "load")));
+        if let Some(message) = listed(late.chain(dbt)) {
+            self.add(Level::Error, "models_behind", message, &["transform"]);
+        }
+    }
+
+    fn differences(&mut self, status: &PipelineStatus) {
+        let differing: Vec<&Batch> = status.notable_batches.iter().filter(|batch| batch.differs.is_some()).collect();
+        let each = differing.iter().filter_map(|batch| {
+            let (found, expected) = batch.differs.map(|it| (count(it.in_bronze, "row"), thousands(it.expected)))?;
+            Some(format!("batch {} has {found}, not {expected}", batch.batch_id))
+        });
+        let (Some(list), Some(first), Some(last)) = (listed(each), differing.first(), differing.last()) else { return };
+        let mut command = vec!["replay"];
+        if differing.iter().all(|batch| batch.window.is_some()) {
+            command.extend(["--from", first.batch_id.as_str(), "--to", last.batch_id.as_str()]);
+        }
+        self.add(Level::Error, "count_differs", format!("{} differs from the ledger: {list}", status.table), &command);
+    }
+
+    fn absences(&mut self, status: &PipelineStatus, facts: &Facts) {
+        let ranges = status.missing.iter().rev().map(|gap| match gap.batches {
+            1 => gap.from.to_string(),
+            _ => format!("{} to {}", gap.from, gap.to),
+        });
+        if let Some(list) = listed(facts.unledgered.get(&status.bronze).into_iter().flatten().map(ToString::to_string))
+        {
+            let message = format!("ingest has receipts of batches that the ledger lacks: {list}");
+            self.add(Level::Error, "ledger_lost", message, &["replay"]);
+        } else if let (Some(list), Some(first), Some(last)) =
+            (listed(ranges), status.missing.first(), status.missing.last())
+        {
+            let message = format!("{} missing: {list}", batches(status.batches_missing()));
+            let command = ["backfill", "--from", first.from.as_str(), "--to", last.to.as_str(), "--missing-only"];
+            self.add(Level::Error, "missing", message, &command);
+        } else if let (Some(behind @ 1..), Some(newest)) = (status.batches_behind, &status.last_batch) {
+            self.add(Level::Warning, "behind", format!("{} behind: the newest is {newest}", batches(behind)), &["run"]);
+        } else if status.last_batch.is_none() {
+            self.add(Level::Warning, "never_loaded", "it has never loaded".to_owned(), &["run"]);
+        }
+    }
+
+    /// A late backfill, or a replay that was cut short, leaves a truncated table with an old batch.
+    fn going_back(&mut self, status: &PipelineStatus, facts: &Facts) {
+        let loads = facts.loads(&status.bronze);
+        let Some(last) = loads.last().filter(|load| load.strategy == Strategy::TruncateInsert.as_str()) else { return };
+        let newest = loads.iter().filter(|load| load.batch_order > last.batch_order).max_by_key(|load| load.reached());
+        if let Some(newest) = newest.filter(|newest| newest.reached() > last.reached()) {
+            let message = format!("{} holds batch {}, not the later {}", status.table, last.batch_id, newest.batch_id);
+            self.add(Level::Warning, "went_back", message, &["run", "--batch-id", &newest.batch_id]);
+        }
+    }
+
+    fn staleness(&mut self, pipeline: &Pipeline, status: &PipelineStatus) {
+        let Some(seconds) = status.age_seconds else { return };
+        let limits = pipeline.freshness.iter().flat_map(|freshness| &freshness.limits);
+        let passed = limits.filter(|(_, limit)| seconds > limit.as_secs());
+        let level = |severity| if severity == Severity::Error { Level::Error } else { Level::Warning };
+        if let Some((level, limit)) = passed.map(|(severity, limit)| (level(*severity), *limit)).min() {
+            let message = format!("the last load was {} ago, and `freshness` allows {limit:#}", age(seconds));
+            self.add(level, "stale", message, &["run"]);
+        }
+    }
+
+    fn strangers(&mut self, status: &PipelineStatus, facts: &Facts) {
+        let mut held = facts.rows_by(&status.bronze, |tally| &tally.batch);
+        for batch in &status.batches {
+            held.remove(batch.batch_id.as_str());
+        }
+        let each = held.into_iter().filter(|(_, rows)| *rows > 0).map(|(batch, rows)| match batch {
+            "" => format!("{} with no batch id", count(rows, "row")),
+            _ => format!("{} of batch {batch}", count(rows, "row")),
+        });
+        if let Some(list) = listed(each) {
+            let message = format!("{} has rows that the ledger knows nothing of: {list}", status.table);
+            self.add(Level::Warning, "not_in_ledger", message, &["verify"]);
+        }
+    }
+
+    fn quarantine(&mut self, pipeline: &Pipeline, status: &PipelineStatus) {
+        let struck = || status.notable_batches.iter().rev().filter(|batch| batch.quarantined > 0);
+        let each = struck()
+            .map(|it| format!("{} of {} in batch {}", thousands(it.quarantined), count(it.rows, "row"), it.batch_id));
+        let (Some(list), Some(silver)) = (listed(each), silver_of(pipeline)) else { return };
+        let reasons = status.reasons.iter().take(3).map(|it| format!("{} ({})", it.reason, thousands(it.rows)));
+        let message = format!("quarantined: {list}. The table's top reasons: {}", sql::list(reasons));
+        let level = if struck().any(|batch| batch.quarantined >= batch.rows) { Level::Error } else { Level::Warning };
+        self.add(level, "quarantine", message, &["query", &newest_rows(&silver.quarantine)]);
+    }
+
+    fn volumes(&mut self, status: &PipelineStatus) {
+        let unusual = || status.notable_batches.iter().rev().filter_map(|batch| Some((batch, batch.unusual?)));
+        let each = unusual().map(|(batch, usual)| {
+            let (rule, bound) = match batch.rows < usual.least {
+                true => ("under half the least", usual.least),
+                false => ("over twice the most", usual.most),
+            };
+            let (id, rows, before) = (&batch.batch_id, count(batch.rows, "row"), batches(usual.batches));
+            format!("batch {id} has {rows}, {rule} ({}) of the {before} before it", thousands(bound))
+        });
+        let (Some(message), Some((newest, _))) = (listed(each), unusual().next()) else { return };
+        match status.batches_behind {
+            // Asked again, such a source would give today's rows under the old batch's name.
+            Some(_) => self.add(Level::Warning, "volume", message, &["query", &newest_rows(&status.bronze)]),
+            None => self.add(Level::Warning, "volume", message, &["run", "--batch-id", &newest.batch_id]),
+        }
+    }
+
+    fn drift(&mut self, status: &PipelineStatus) {
+        let each = status.notable_batches.iter().rev().filter(|batch| batch.drifts()).map(|batch| {
+            let changes = [("added", &batch.new_columns), ("lost", &batch.vanished_columns)];
+            let changes = changes.iter().filter(|(_, columns)| !columns.is_empty());
+            let changes = changes.map(|(verb, columns)| format!("{verb} {}", sql::list(*columns)));
+            format!("batch {} {}", batch.batch_id, sql::joined(changes, " and "))
+        });
+        if let Some(list) = listed(each) {
+            let message = format!("the columns changed: {list}");
+            self.add(Level::Warning, "drift", message, &["query", &newest_rows(&status.bronze)]);
+        }
+    }
+}
+
+fn newest_rows(table: &TableName) -> String {
+    format!("SELECT * FROM {}.{} ORDER BY DATE_TO_WAREHOUSE DESC LIMIT 20", table.schema.as_str(), table.table)
+}
+
+fn batches(number: u64) -> String {
+    format!("{} batch{}", thousands(number), if number == 1 { "" } else { "es" })
+}
+
+/// `None` if there are no items.
+fn listed(items: impl Iterator<Item = String>) -> Option<String> {
+    let mut items: Vec<String> = items.collect();
+    if items.len() > LISTED {
+        let more = items.split_off(LISTED).len();
+        items.push(format!("and {more} more"));
+    }
+    (!items.is_empty()).then(|| items.join("; "))
+}

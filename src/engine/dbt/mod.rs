@@ -1,0 +1,209 @@
+//! Handing a client's models to its own dbt project.
+
+mod order;
+
+use jiff::Timestamp;
+pub use order::run_among_models;
+
+use super::{Job, ModelSummary, Status, Step, Summary, models};
+use crate::{
+    domain::{BatchId, Error, Result, Schema, Slug, TableName},
+    load::Strategy,
+    project::{Client, Pipeline, Retention},
+    target::{Session, ops::builds::Taken},
+    transform::{
+        Selection,
+        dbt::{self, Call, Invocation, Progress, Settings},
+    },
+};
+
+/// One client's dbt project.
+struct HandOver<'a> {
+    job: &'a Job<'a>,
+    client: &'a Client,
+    settings: &'a Settings,
+}
+
+fn hand_overs<'a>(job: &'a Job<'a>) -> impl Iterator<Item = HandOver<'a>> {
+    job.clients.iter().filter_map(move |client| Some(HandOver { job, client, settings: client.dbt.as_ref()? }))
+}
+
+/// The chosen clients' dbt projects that cannot be found.
+pub fn problems(job: &Job<'_>) -> Vec<Error> {
+    hand_overs(job).filter_map(|each| each.settings.folder(&job.project.root).err()).collect()
+}
+
+/// The request's selectors, less those that match nothing `among` our models while a dbt project may know them.
+pub fn selectors_left(job: &Job<'_>, among: &Selection) -> Vec<String> {
+    let has_dbt = hand_overs(job).next().is_some();
+    let selectors = job.request.select.iter().flat_map(|selectors| selectors.split_whitespace()).map(str::to_owned);
+    selectors
+        .filter(|selector| !has_dbt || among.narrowed(job.graph(), std::slice::from_ref(selector)).is_ok())
+        .collect()
+}
+
+/// Before a load truncates a batch that dbt has not seen, lets dbt see it. The loader's guard judges the result.
+pub fn catch_up(job: &Job<'_>, next: Option<&BatchId>) {
+    for hand_over in hand_overs(job) {
+        if let Err(error) = hand_over.catch_up(next) {
+            tracing::warn!("client {}: dbt could not catch up: {error}", hand_over.client.name);
+        }
+    }
+}
+
+#[derive(serde::Serialize)]
+pub struct DbtPlan {
+    pub client: Slug,
+    /// The program, then its arguments.
+    pub command: Vec<String>,
+}
+
+/// What `transform` would start for each client.
+pub fn plan(job: &Job<'_>) -> Result<Vec<DbtPlan>> {
+    let planned = |each: HandOver<'_>| {
+        Ok(DbtPlan { client: each.client.name.clone(), command: each.invocation(true, &Summary::default())?.shown() })
+    };
+    hand_overs(job).map(planned).collect()
+}
+
+/// The newest load of each table that is truncated by its next, or pruned.
+type Offered<'a> = Vec<(&'a TableName, Taken)>;
+
+impl<'a> HandOver<'a> {
+    /// What `transform` would start, or with `builds` false what `test` would. `summary` has the batches of a `run`.
+    fn invocation(&self, builds: bool, summary: &Summary) -> Result<Invocation> {
+        let request = self.job.request;
+        let call = Call {
+            select: &request.select,
+            full_refresh: request.full_refresh,
+            only_tests: !builds,
+            ..self.call(self.batch(summary)?)?
+        };
+        Invocation::new(self.settings, call)
+    }
+
+    fn catch_up(&self, next: Option<&BatchId>) -> Result<()> {
+        let (job, progress) = (self.job, Progress::of(&self.client.database));
+        let mut unseen = None;
+        for pipeline in self.chosen().filter(|pipeline| truncates(pipeline)) {
+            let next = next.cloned().map_or_else(|| job.batch_of(pipeline, Timestamp::now()), Ok)?;
+            unseen = unseen.or(self.in_session(|session| progress.unseen(session, &pipeline.table, &next))?);
+        }
+        if unseen.is_none() {
+            return Ok(());
+        }
+        let (offered, mut aside) = (self.offered()?, Summary::default());
+        let declared = Selection::matching(job.graph(), |node| node.client == self.client.name);
+        models::run(job, &[Step::Transform], &declared, Vec::new(), &[], &mut aside);
+        match aside.errors.into_iter().next() {
+            Some(error) => Err(error),
+            None => self.run(&Invocation::new(self.settings, self.call(unseen)?)?, &offered).map(drop),
+        }
+    }
+
+    fn run_as_asked(&self, builds: bool, offered: Result<Offered<'_>>, summary: &Summary) -> Result<Option<usize>> {
+        self.run(&self.invocation(builds, summary)?, &offered?)
+    }
+
+    fn run(&self, invocation: &Invocation, offered: &Offered<'_>) -> Result<Option<usize>> {
+        let _span = tracing::info_span!("dbt", client = %self.client.name).entered();
+        tracing::info!("client {}: running {}", self.client.name, invocation.shown().join(" "));
+        let turn = self.job.warehouse().stand_aside()?;
+        let ran = invocation.run()?;
+        drop(turn);
+        // A selector that matches nothing succeeds too, without reading a row.
+        if !offered.is_empty() && ran != Some(0) {
+            self.in_session(|session| Progress::of(&self.client.database).record(session, offered, self.job.run))?;
+        }
+        Ok(ran)
+    }
+
+    /// Gives whether others may read what dbt makes. The outer error is the table that it was skipped for.
+    fn report(&self, outcome: Result<Result<Option<usize>>, &TableName>, summary: &mut Summary) -> bool {
+        let (client, table) = (self.client.name.to_string(), format!("{}.dbt", self.client.database.as_str()));
+        let (status, error) = match outcome {
+            Ok(Ok(_)) => (Status::Ok, None),
+            Err(blocker) => (Status::Skipped, Some(format!("waits for {}", blocker.full_label()))),
+            Ok(Err(error)) => {
+                let message = error.message();
+                summary.fail(error.within(format_args!("client {client}")));
+                (Status::Failed, Some(message))
+            }
+        };
+        let (model, change) = ("dbt".to_owned(), (status == Status::Ok).then_some("ran"));
+        summary.models.push(ModelSummary { client, model, table, status, change, error, ..ModelSummary::default() });
+        status == Status::Ok
+    }
+
+    fn call(&self, batch: Option<String>) -> Result<Call<'a>> {
+        let (client, root, environment) = (self.client, &self.job.project.root, &self.job.project.environment);
+        let facts = vec![
+            ("client", Some(client.name.to_string())),
+            ("env", Some(environment.name.to_string())),
+            ("database", Some(client.database.as_str().to_owned())),
+            ("database_suffix", Some(environment.database_suffix.clone())),
+            ("batch_id", batch),
+            ("run_id", Some(self.job.run.as_str().to_owned())),
+            ("role", client.role.shown()),
+            ("warehouse", client.warehouse.shown()),
+            ("duckdb_path", self.job.warehouse().file_of(&client.database)?.map(|file| file.display().to_string())),
+        ];
+        let (client, environment) = (&client.name, &environment.name);
+        Ok(Call { root, client, environment, facts, select: &[], full_refresh: false, only_tests: false })
+    }
+
+    /// The batch, unless the client's pipelines are at different ones.
+    fn batch(&self, summary: &Summary) -> Result<Option<String>> {
+        let loaded = summary.pipelines.iter().filter(|each| each.client == self.client.name.as_str());
+        let mut batches: Vec<String> = loaded.map(|each| each.batch_id.clone()).collect();
+        if batches.is_empty() {
+            let now = Timestamp::now();
+            let due = self.chosen().map(|pipeline| self.job.batch_of(pipeline, now));
+            let due = due.chain(self.job.request.batch.clone().map(Ok));
+            batches = due.map(|batch| Ok(batch?.to_string())).collect::<Result<_>>()?;
+        }
+        batches.dedup();
+        Ok(batches.pop().filter(|_| batches.is_empty()))
+    }
+
+    fn chosen(&self) -> impl Iterator<Item = &'a Pipeline> {
+        let own = self.job.pipelines.iter().filter(|(client, _)| client.name == self.client.name);
+        own.map(|(_, pipeline)| *pipeline)
+    }
+
+    fn offered(&self) -> Result<Offered<'a>> {
+        let loses_rows = |each: &&Pipeline| truncates(each) || each.retention != Retention::default();
+        let tables: Vec<_> = self.client.pipelines.iter().filter(loses_rows).map(|each| &each.table).collect();
+        if tables.is_empty() { Ok(Vec::new()) } else { self.in_session(|session| Progress::offered(session, &tables)) }
+    }
+
+    /// All of the client's bronze and declared silver, and the other clients' tables that the project names.
+    fn reads(&self) -> Vec<TableName> {
+        let project = self.job.project;
+        let named = self.settings.folder(&project.root).map(|folder| dbt::named_sources(&folder)).unwrap_or_default();
+        let of_another = named.iter().filter_map(|(source, table)| {
+            let (name, layer) = source.rsplit_once('_')?;
+            let client = project.clients.iter().find(|client| client.name.as_str().eq_ignore_ascii_case(name))?;
+            let schema = Schema::ALL.into_iter().find(|schema| schema.as_str().eq_ignore_ascii_case(layer))?;
+            Some(TableName::new(&client.database, schema, table.parse().ok()?))
+        });
+        let declared = self.job.graph().nodes.iter().filter(|node| node.client == self.client.name);
+        let own = self.client.pipelines.iter().map(|each| &each.table).chain(declared.map(|node| &node.table));
+        own.cloned().chain(of_another).collect()
+    }
+
+    /// Whatever is in the client's silver and gold, and is not declared, is taken to be dbt's.
+    fn makes(&self, table: &TableName) -> bool {
+        table.database == self.client.database
+            && matches!(table.schema, Schema::Silver | Schema::Gold)
+            && self.job.graph().nodes.iter().all(|node| !node.outputs().contains(table))
+    }
+
+    fn in_session<T>(&self, work: impl Fn(&mut dyn Session) -> Result<T>) -> Result<T> {
+        self.job.in_session(self.client, work)
+    }
+}
+
+fn truncates(pipeline: &Pipeline) -> bool {
+    pipeline.load.strategy == Strategy::TruncateInsert
+}

@@ -1,0 +1,216 @@
+//! The migrations of a job's clients. A script that fails stops only its own client.
+
+mod draft;
+
+pub use draft::write_new;
+use serde::Serialize;
+
+use super::{Job, Request, Status, Summary};
+use crate::{
+    config::{Value, jinja},
+    domain::{Error, Ident, Result, Slug, secret::redact},
+    migrate::{Migrations, Rendered, Scope, Script, Target, Variables},
+    project::{Client, Project},
+};
+
+const VARIABLES: &str = "SCHEMACHANGE_VARS";
+
+#[derive(Default)]
+pub struct Options {
+    /// The text of `--vars`.
+    pub variables: Option<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub struct MigrationSummary {
+    pub client: Slug,
+    pub script: String,
+    pub file: String,
+    pub status: Status,
+    pub change: Option<Change>,
+    pub checksum: Option<String>,
+    pub seconds: Option<f64>,
+    /// The statements that a dry run leaves unsent, with secrets masked.
+    pub sql: Vec<String>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Applied,
+    Pending,
+    Written,
+}
+
+impl MigrationSummary {
+    fn new(client: &Client, script: &Script, change: Change) -> Self {
+        Self {
+            client: client.name.clone(),
+            script: script.name.clone(),
+            file: script.file.clone(),
+            status: Status::Ok,
+            change: Some(change),
+            checksum: None,
+            seconds: None,
+            sql: Vec::new(),
+            error: None,
+        }
+    }
+
+    fn of(client: &Client, rendered: &Rendered<'_>, change: Change) -> Self {
+        Self { checksum: Some(rendered.checksum.clone()), ..Self::new(client, rendered.script, change) }
+    }
+}
+
+/// `medalist migrate`. Every client is checked before any is changed, since a template's scripts are shared.
+pub fn migrate(job: &Job<'_>, options: &Options, summary: &mut Summary) {
+    migrate_clients(job, &job.clients, options, summary);
+}
+
+/// What `run` does first on the embedded warehouse. Gives the clients that must load nothing.
+pub fn before_run<'a>(job: &Job<'a>, summary: &mut Summary) -> Vec<&'a Slug> {
+    if job.project.environment.snowflake.is_some() {
+        return Vec::new();
+    }
+    let is_concerned = |client: &&Client| {
+        job.request.pipelines.is_empty() || job.pipelines.iter().any(|(owner, _)| owner.name == client.name)
+    };
+    let clients = job.clients.iter().copied().filter(is_concerned);
+    let failed = clients.filter(|client| !migrate_clients(job, &[client], &Options::default(), summary));
+    failed.map(|client| &client.name).collect()
+}
+
+/// What `validate` finds.
+pub fn problems(project: &Project, request: &Request) -> Vec<Error> {
+    let (foreign, mut found) = (project.foreign_databases(), Summary::default());
+    for client in
+        project.clients.iter().filter(|client| request.clients.is_empty() || request.clients.contains(&client.name))
+    {
+        let checked =
+            find(project, client, &foreign).and_then(|migrations| migrations.check(&variables(client, None)?));
+        note(client, checked, &mut found);
+    }
+    found.errors
+}
+
+/// Whether all went well.
+fn migrate_clients(job: &Job<'_>, clients: &[&Client], options: &Options, summary: &mut Summary) -> bool {
+    let (foreign, mut outcome) = (job.project.foreign_databases(), Summary::default());
+    let found = clients
+        .iter()
+        .filter_map(|client| Some((*client, note(client, find(job.project, client, &foreign), &mut outcome)?)));
+    let found: Vec<_> = found.filter(|(_, migrations)| !migrations.scripts.is_empty()).collect();
+    let rendered = found.iter().filter_map(|(client, migrations)| {
+        let variables = variables(client, options.variables.as_deref());
+        let scripts = note(client, variables.and_then(|variables| migrations.render(&variables)), &mut outcome)?;
+        Some((*client, migrations, scripts))
+    });
+    let rendered: Vec<_> = rendered.collect();
+
+    let mut work = Vec::new();
+    let is_sound = outcome.errors.is_empty();
+    let mut is_refused = false;
+    for (client, migrations, scripts) in rendered.iter().filter(|_| is_sound) {
+        let read = target(job, client).and_then(|target| Ok((migrations.history(&target)?, target)));
+        let Some((history, target)) = note(client, read.map_err(|error| vec![error]), &mut outcome) else { continue };
+        match note(client, migrations.due(&history, scripts), &mut outcome) {
+            Some(due) if due.is_empty() => {}
+            Some(due) => work.push((*client, *migrations, scripts, due, target)),
+            None => is_refused = true,
+        }
+    }
+    for (client, migrations, scripts, due, target) in work.into_iter().filter(|_| !is_refused) {
+        if options.dry_run || migrations.is_dry_run() {
+            summary.migrations.extend(due.into_iter().map(|rendered| MigrationSummary {
+                sql: rendered.statements.iter().map(|statement| redact(&statement.sql)).collect(),
+                ..MigrationSummary::of(client, rendered, Change::Pending)
+            }));
+        } else {
+            note(client, apply(client, migrations, scripts, &target, summary), &mut outcome);
+        }
+    }
+    let went_well = outcome.errors.is_empty();
+    outcome.errors.into_iter().for_each(|error| summary.fail(error));
+    went_well
+}
+
+fn apply<'r>(
+    client: &Client,
+    migrations: &Migrations<'_>,
+    scripts: &'r [Rendered<'r>],
+    target: &Target<'_>,
+    summary: &mut Summary,
+) -> Result<(), Vec<Error>> {
+    let applied = migrations.apply(scripts, target, &mut |outcome| {
+        let mut report = MigrationSummary::of(client, outcome.rendered, Change::Applied);
+        report.seconds = Some(outcome.took.as_secs_f64());
+        if let Some(error) = outcome.error {
+            (report.status, report.change, report.error) = (Status::Failed, None, Some(error.message()));
+        }
+        summary.migrations.push(report);
+    });
+    applied.map_err(|error| vec![error])
+}
+
+/// The client's migrations, unless another client's would go into the same history.
+fn find<'a>(
+    project: &'a Project,
+    client: &'a Client,
+    foreign: &'a [(Ident, Slug)],
+) -> Result<Migrations<'a>, Vec<Error>> {
+    let of = |client: &'a Client| {
+        Migrations::find(Scope {
+            project_root: &project.root,
+            client: &client.name,
+            templates: &client.templates,
+            database: &client.database,
+            foreign_databases: foreign,
+        })
+    };
+    let own = of(client)?;
+    let table =
+        own.history_table().ok().filter(|table| !own.scripts.is_empty() && !table.is_default_of(&client.database));
+    let Some(table) = table else { return Ok(own) };
+    let shares = |other: &&'a Client| {
+        other.name != client.name
+            && of(other).is_ok_and(|theirs| !theirs.scripts.is_empty() && theirs.history_table() == Ok(table))
+    };
+    match project.clients.iter().find(shares) {
+        Some(other) => {
+            let message = format!("client {} would share the history table {}", other.name, table.label());
+            let remedy = "leave out `change-history-table`, or put {{ env_var('DB_NAME') }} in it";
+            Err(vec![Error::config(message).with_remedy(remedy)])
+        }
+        None => Ok(own),
+    }
+}
+
+/// `--vars` over SCHEMACHANGE_VARS over the client's `vars:`.
+fn variables(client: &Client, flag: Option<&str>) -> Result<Variables, Vec<Error>> {
+    let mut variables = Variables::default();
+    if let Some(Value::Map(entries)) = client.vars.as_ref().map(|vars| &vars.value) {
+        for entry in entries {
+            variables
+                .set(&entry.key, jinja::to_value(&entry.node).map_err(|cause| Error::config(jinja::describe(&cause))));
+        }
+    }
+    for (origin, text) in [(VARIABLES, std::env::var(VARIABLES).ok().as_deref()), ("--vars", flag)] {
+        if let Some(text) = text.filter(|text| !text.is_empty()) {
+            variables.add_json(origin, text).map_err(|error| vec![error])?;
+        }
+    }
+    Ok(variables)
+}
+
+fn target<'j>(job: &'j Job<'_>, client: &Client) -> Result<Target<'j>> {
+    let is_embedded = job.project.environment.snowflake.is_none();
+    Ok(Target { warehouse: job.warehouse(), login: client.login(job.run)?, is_embedded })
+}
+
+/// The value, or nothing once its errors are in `summary`.
+fn note<T>(client: &Client, result: Result<T, Vec<Error>>, summary: &mut Summary) -> Option<T> {
+    let fail = |error: Error| summary.fail(error.within(format_args!("client {}", client.name)));
+    result.map_err(|errors| errors.into_iter().for_each(fail)).ok()
+}

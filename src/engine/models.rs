@@ -1,0 +1,128 @@
+//! The transform and test steps of a job.
+
+use std::collections::BTreeSet;
+
+use super::{Job, ModelSummary, Status, Step, Summary, TestSummary};
+use crate::{
+    domain::{Slug, TableName},
+    export::lineage,
+    transform::{Built, Change, Node, Options, Outcome, Outcomes, Runner, Selection, Severity, Test},
+};
+
+/// Gives the tables that nothing may read, because their build or one of their tests did not get through.
+pub fn run<'j>(
+    job: &'j Job<'_>,
+    steps: &[Step],
+    selection: &Selection,
+    mut tests: Vec<&'j Test>,
+    stale: &[&TableName],
+    summary: &mut Summary,
+) -> Vec<TableName> {
+    let builds = steps.contains(&Step::Transform);
+    tests.retain(|test| !(builds && test.is_run_by_build()));
+    let to_build = if builds { selection.clone() } else { Selection::matching(job.graph(), |_| false) };
+    let outcomes = execute(job, &to_build, &tests, stale, job.request.full_refresh);
+    let unusable = outcomes.unusable();
+
+    for (node, outcome) in outcomes.nodes.into_iter().filter(|(node, _)| !node.is_ephemeral()) {
+        let mut report = ModelSummary::new(node);
+        if let Outcome::Built(built) = &outcome {
+            (report.change, report.rows, report.quarantined) =
+                (Some(built.change.as_str()), built.rows, built.quarantined);
+        }
+        (report.status, report.error) = judge(job, outcome, &place_of(node), summary);
+        summary.models.push(report);
+    }
+    for (test, outcome) in outcomes.tests {
+        let failures = match &outcome {
+            Outcome::Passed => Some(0),
+            Outcome::Found { failures, .. } => Some(*failures),
+            _ => None,
+        };
+        let place = format!("client {}, test {} ({})", test.client, test.name, test.origin);
+        let (status, error) = judge(job, outcome, &place, summary);
+        summary.tests.push(TestSummary {
+            client: test.client.to_string(),
+            test: test.name.clone(),
+            status,
+            failures,
+            error,
+        });
+    }
+    unusable
+}
+
+/// The status and message to report. A failure is added to `summary`.
+fn judge(job: &Job<'_>, outcome: Outcome, place: &str, summary: &mut Summary) -> (Status, Option<String>) {
+    match outcome {
+        Outcome::Passed | Outcome::Built(Built { failed_test: None, .. }) => (Status::Ok, None),
+        Outcome::Skipped(blocker) => (Status::Skipped, Some(format!("waits for {blocker}"))),
+        // The user asked for some pipelines only, so what needs the others is not yet due.
+        Outcome::LacksInput(error) if !job.request.pipelines.is_empty() => (Status::Skipped, Some(error.message())),
+        Outcome::Found { error, severity: Severity::Warn, .. } => {
+            tracing::warn!("{place}: {}", error.message());
+            (Status::Warned, Some(error.message()))
+        }
+        Outcome::Built(Built { failed_test: Some(error), .. })
+        | Outcome::Found { error, .. }
+        | Outcome::LacksInput(error)
+        | Outcome::Failed(error) => {
+            let verdict = (Status::of(&error), Some(error.message()));
+            summary.fail(error.within(place));
+            verdict
+        }
+    }
+}
+
+/// Lets `readers` take what bronze holds now. Whether that was enough is for the loader's guard to say.
+pub fn catch_up(job: &Job<'_>, readers: &[TableName], summary: &mut Summary) {
+    let selection = Selection::matching(job.graph(), |node| readers.contains(&node.table)).with_ancestors(job.graph());
+    for (node, outcome) in execute(job, &selection.and(&job.of_chosen_clients()), &[], &[], false).nodes {
+        match outcome {
+            Outcome::Failed(error) => tracing::warn!("{} could not catch up: {error}", node.table.label()),
+            // The coming load moves the tests on to its own batch, so this is the only time that anyone is told.
+            Outcome::Built(Built { failed_test: Some(error), change, .. }) if change != Change::Unchanged => {
+                summary.fail(error.within(place_of(node)));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What `node` reads. A table for which `writer` gives a model is replaced by what that model reads, and so on.
+pub fn reads_through<'g>(node: &'g Node, writer: impl Fn(&TableName) -> Option<&'g Node>) -> BTreeSet<&'g TableName> {
+    let (mut seen, mut found, mut open) = (BTreeSet::new(), BTreeSet::new(), Vec::from_iter(&node.reads));
+    while let Some(table) = open.pop() {
+        match writer(table) {
+            Some(writer) if seen.insert(table) => open.extend(&writer.reads),
+            Some(_) => {}
+            None => found.extend([table]),
+        }
+    }
+    found
+}
+
+fn place_of(node: &Node) -> String {
+    format!("client {}, model {} ({})", node.client, node.name(), node.origin)
+}
+
+fn execute<'j>(
+    job: &'j Job<'_>,
+    selection: &Selection,
+    tests: &[&'j Test],
+    stale: &[&TableName],
+    full_refresh: bool,
+) -> Outcomes<'j> {
+    let (project, run) = (job.project, job.run);
+    let login = |client: &Slug, subject| {
+        let mut login = project.client(client)?.login(run)?;
+        login.tag.model = Some(subject);
+        Ok(login)
+    };
+    let options = Options { run, full_refresh, force: job.request.force };
+    let graph = job.graph();
+    let around_build =
+        |node: &Node, build: &dyn Fn() -> Outcome| lineage::around_build(project, run, graph, node, build);
+    Runner { graph, warehouse: job.warehouse(), login: &login, options: &options, around_build: &around_build }
+        .run(selection, tests, stale)
+}

@@ -1,0 +1,6 @@
+//! A table's past. Nothing here does I/O.
+
+mod mark;
+pub mod position;
+
+pub use mark::Mark;

@@ -1,0 +1,16 @@
+//! What a running process shares: Tokio, the one retry policy, TLS, progress and the request to stop.
+//!
+//! The steps are plain blocking functions. Only the code that talks to a server is async, behind [`block_on`].
+
+pub mod activity;
+pub mod crash_point;
+mod executor;
+#[cfg(test)]
+pub mod isolated;
+pub mod network;
+pub mod retry;
+#[cfg(test)]
+pub mod scripted;
+pub mod shutdown;
+
+pub use executor::{block_on, block_on_cleanup, runtime, sleep};

@@ -1,0 +1,87 @@
+//! Keeping an API's replies in ingest, and the checks that paging got all of them.
+
+use std::collections::HashSet;
+
+use super::Marks;
+use crate::{
+    domain::{Error, Result, wording::count},
+    lake::{
+        Attempt,
+        manifest::{IngestFile, Reading, ReplyFormat},
+    },
+    source::http::Reply,
+};
+
+pub struct Pages<'a> {
+    into: &'a Attempt<'a>,
+    pub files: Vec<IngestFile>,
+    marks: Option<Marks<'a>>,
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(into: &'a Attempt<'a>) -> Self {
+        Self::following(into, None)
+    }
+
+    /// Shows each reply that is kept to `marks`.
+    pub fn following(into: &'a Attempt<'a>, marks: Option<Marks<'a>>) -> Self {
+        Self { into, files: Vec::new(), marks }
+    }
+
+    pub fn finish(self) -> Result<Vec<IngestFile>> {
+        self.marks.map_or(Ok(()), Marks::finish).map(|()| self.files)
+    }
+
+    /// Stores the reply's body byte for byte.
+    pub fn keep(&mut self, reply: &Reply, reading: Reading) -> Result<()> {
+        self.marks.as_mut().map_or(Ok(()), |marks| marks.follow(reply, &reading))?;
+        let extension = match reading.format {
+            Some(ReplyFormat::Csv) => "csv",
+            Some(ReplyFormat::JsonLines) => "jsonl",
+            _ => "json",
+        };
+        let number = self.files.len() + 1;
+        let origin = format!("page {number} of {}", reply.origin());
+        let stored = self.into.store(&format!("page-{number:05}.{extension}"), reply.reader()?, &origin)?;
+        self.files.push(IngestFile { reading, ..IngestFile::plain(stored, origin) });
+        Ok(())
+    }
+
+    /// The rows that the kept replies were counted to hold.
+    pub fn rows(&self) -> u64 {
+        self.files.iter().filter_map(|file| file.reading.rows).sum()
+    }
+
+    /// Refuses to have fewer rows than the API said there were.
+    pub fn check_total(received: u64, stated: Option<u64>) -> Result<()> {
+        match stated {
+            Some(total) if received < total => {
+                let message =
+                    format!("the API states a total of {total}, but its pages held {}", count(received, "record"));
+                Err(Error::refused(message)
+                    .with_remedy("check the source's paging; if its records changed meanwhile, run again"))
+            }
+            Some(total) if received > total => {
+                tracing::warn!("the API states a total of {total}, but its pages held {received}; some may be repeats");
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The cursors or links that paging has followed. Meeting one again would never end.
+#[derive(Default)]
+pub struct Cursors(HashSet<String>);
+
+impl Cursors {
+    pub fn follow(&mut self, cursor: &str) -> Result<()> {
+        if self.0.insert(cursor.to_owned()) {
+            return Ok(());
+        }
+        Err(Error::refused(format!("paging goes round in a cycle after {}", count(self.0.len() as u64, "page")))
+            .with_remedy(
+                "check the source's paging: the API may ignore the parameter, or mark its last page another way",
+            ))
+    }
+}

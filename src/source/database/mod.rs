@@ -1,0 +1,148 @@
+//! The `database` source: one consistent read of a table or a query in PostgreSQL, MySQL, MariaDB or SQLite.
+
+mod address;
+#[cfg(feature = "mysql")]
+mod mysql;
+mod postgres;
+mod rows;
+mod selection;
+mod server;
+mod sqlite;
+mod tls;
+
+use std::time::Duration;
+
+use self::{
+    address::{Address, Engine, Url},
+    rows::Rows,
+    selection::Selection,
+};
+use super::{
+    Request, Source,
+    watermark::{Tracker, Watermark},
+};
+use crate::{
+    config::{Fields, Period, Setting},
+    domain::{Result, Secret},
+    lake::{Attempt, manifest::IngestFile},
+    runtime::retry,
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
+
+/// A read-only transaction.
+trait Session {
+    /// The character around a quoted name.
+    fn quote(&self) -> char;
+
+    /// The columns that `sql` would give. It refuses more than one statement.
+    fn describe(&mut self, sql: &str) -> Result<Vec<Column>>;
+
+    /// Writes every row of `sql`, whose columns are those last described, or fails.
+    fn read(self: Box<Self>, sql: &str, rows: &mut Rows<'_>) -> Result<()>;
+}
+
+struct Column {
+    name: String,
+    order: Order,
+}
+
+/// How the server compares a column's values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    Number,
+    Float,
+    Time,
+    /// Perhaps not as a watermark does.
+    Unknown,
+}
+
+struct Database {
+    url: Url,
+    password: Setting<Secret>,
+    selection: Selection,
+    watermark: Option<Watermark>,
+    timeout: Setting<Period>,
+    allow_row_security: bool,
+}
+
+pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
+    let (url, selection) = (fields.required("url"), Selection::read(fields));
+    Some(Box::new(Database {
+        password: Setting::read(fields, "password"),
+        watermark: Watermark::read(fields),
+        timeout: Setting::read(fields, "timeout"),
+        allow_row_security: fields.optional("allow_row_security").unwrap_or(false),
+        url: url?,
+        selection: selection?,
+    }))
+}
+
+impl Database {
+    fn open(&self, address: &Address, request: &Request<'_>) -> Result<Box<dyn Session>> {
+        let timeout = self.timeout.get()?.map_or(DEFAULT_TIMEOUT, |Period(timeout)| timeout.unsigned_abs());
+        let root = request.project_root;
+        let server = match address {
+            Address::File(path) => return sqlite::open(&root.join(path), timeout),
+            Address::Server(server) => server.with_password(self.password.get()?),
+        };
+        retry::repeat(|| match server.engine {
+            Engine::Postgres => postgres::open(&server, root, timeout, self.allow_row_security),
+            #[cfg(feature = "mysql")]
+            Engine::MySql => mysql::open(&server, root, timeout),
+            #[cfg(not(feature = "mysql"))]
+            Engine::MySql => Err(crate::domain::Error::lacks_feature("mysql")),
+        })
+    }
+
+    fn extract(
+        &self,
+        request: &Request<'_>,
+        tracker: Option<&mut Tracker>,
+        into: &Attempt<'_>,
+    ) -> Result<Vec<IngestFile>> {
+        let (address, origin) = (self.url.get()?, self.origin(request)?);
+        let copy = || {
+            let mut session = self.open(&address, request)?;
+            let mut sql = self.selection.sql(session.quote());
+            let columns = session.describe(&sql)?;
+            let mut rows = Rows::new(&columns, &origin, into)?;
+            if let Some((watermark, tracker)) = self.watermark.as_ref().zip(tracker) {
+                let (index, column) = selection::find(&columns, watermark)?;
+                let bound = tracker.lower_bound();
+                sql = bound.and_then(|bound| self.selection.since(column, bound, session.quote())).unwrap_or(sql);
+                rows.follow(index, tracker);
+            }
+            session.read(&sql, &mut rows)?;
+            rows.finish()
+        };
+        copy().map_err(|error| error.within(&origin))
+    }
+}
+
+impl Source for Database {
+    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn origin(&self, _: &Request<'_>) -> Result<String> {
+        Ok(format!("{} in {}", self.selection, self.url.shown()))
+    }
+
+    fn lacking_feature(&self) -> Option<&'static str> {
+        let is_mysql = matches!(self.url.get(), Ok(Address::Server(server)) if matches!(server.engine, Engine::MySql));
+        (is_mysql && !cfg!(feature = "mysql")).then_some("mysql")
+    }
+
+    fn watermark(&self) -> Option<&Watermark> {
+        self.watermark.as_ref()
+    }
+
+    fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        self.extract(request, None, into)
+    }
+
+    fn fetch_since(&self, request: &Request<'_>, tracker: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        self.extract(request, Some(tracker), into)
+    }
+}

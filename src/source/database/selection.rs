@@ -1,0 +1,152 @@
+//! What to read, as SQL: `table` and `columns`, or `query`, and the rows from a watermark on.
+
+use std::{fmt, str::FromStr};
+
+use jiff::tz::TimeZone;
+
+use super::{Column, Order, Watermark};
+use crate::{
+    config::Fields,
+    domain::{Result, sql, wording},
+    history::Mark,
+};
+
+pub enum Selection {
+    Table { name: TableName, columns: Vec<String> },
+    Query(String),
+}
+
+impl Selection {
+    pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        let (table, query) = (fields.node("table"), fields.node("query"));
+        let columns: Option<Vec<String>> = fields.optional("columns");
+        if columns.as_ref().is_some_and(Vec::is_empty) {
+            fields.report("columns", "is empty", "list the columns to read, or remove it to read all");
+        }
+        match (table, query) {
+            (Some(_), None) => {
+                return Some(Self::Table { name: fields.parsed("table")?, columns: columns.unwrap_or_default() });
+            }
+            (None, Some(_)) if columns.is_none() => {
+                let query: String = fields.optional("query")?;
+                return Some(Self::Query(query.trim_end_matches(|c: char| c == ';' || c.is_whitespace()).to_owned()));
+            }
+            (None, Some(_)) => fields.report("columns", "goes with `table`", "list the columns in the query"),
+            (Some(_), Some(_)) => fields.report("query", "cannot stand beside `table`", "remove one of them"),
+            (None, None) => fields.report("table", "or `query` is missing", "add one of them here"),
+        }
+        None
+    }
+
+    pub fn sql(&self, quote: char) -> String {
+        match self {
+            Self::Query(query) => query.clone(),
+            Self::Table { name, columns } => {
+                let joined = |names: &[String], by| sql::joined(names.iter().map(|name| quoted(name, quote)), by);
+                let columns = if columns.is_empty() { "*".to_owned() } else { joined(columns, ", ") };
+                format!("SELECT {columns} FROM {}", joined(&name.0, "."))
+            }
+        }
+    }
+
+    /// SQL for at least the rows that are at or above `bound` or have no mark, if the server can pick them out.
+    pub fn since(&self, column: &Column, bound: Mark, quote: char) -> Option<String> {
+        let condition = condition(&quoted(&column.name, quote), column.order, bound)?;
+        match self {
+            Self::Table { .. } => Some(format!("{} WHERE {condition}", self.sql(quote))),
+            // It may end in `; -- a comment`, which cannot stand in a subquery.
+            Self::Query(query) if query.contains(';') => None,
+            Self::Query(query) => Some(format!("SELECT * FROM (\n{query}\n) AS selected WHERE {condition}")),
+        }
+    }
+}
+
+fn condition(name: &str, order: Order, bound: Mark) -> Option<String> {
+    let reached = match (order, bound.floor()) {
+        (Order::Number, whole @ Mark::Number(_)) => format!("{name} >= {whole}"),
+        (Order::Float, whole @ Mark::Number(billionths)) => {
+            // A float's shortest text, which the mark came from, can be above its value by a part in ten million.
+            let margin = u64::try_from(billionths.unsigned_abs() / 10_u128.pow(15) + 1).ok()?;
+            format!("{name} >= {}", whole.back(margin))
+        }
+        (Order::Time, Mark::Instant(time) | Mark::Civil(time)) => {
+            // The session is in UTC. Below year 1 are the zero dates and `-infinity`, which are no marks.
+            let time = Some(TimeZone::UTC.to_datetime(time)).filter(|time| time.year() > 0)?;
+            format!("{name} >= '{}' OR {name} < '0001-01-01'", time.strftime("%Y-%m-%d %H:%M:%S"))
+        }
+        _ => return None,
+    };
+    Some(format!("{reached} OR {name} IS NULL"))
+}
+
+fn quoted(name: &str, quote: char) -> String {
+    format!("{quote}{}{quote}", name.replace(quote, &format!("{quote}{quote}")))
+}
+
+/// The watermark's column, and its place among `columns`.
+pub fn find<'a>(columns: &'a [Column], watermark: &Watermark) -> Result<(usize, &'a Column)> {
+    let wanted = &watermark.column;
+    let exact = columns.iter().enumerate().find(|(_, column)| column.name == *wanted);
+    let alike = || columns.iter().enumerate().find(|(_, column)| column.name.to_lowercase() == wanted.to_lowercase());
+    exact.or_else(alike).ok_or_else(|| {
+        let remedy = wording::suggestion(wanted, columns.iter().map(|column| column.name.as_str()));
+        watermark.place.error(format!("the watermark `{wanted}` is not among the columns read")).with_remedy(remedy)
+    })
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table { name, .. } => write!(f, "table {}", name.0.join(".")),
+            Self::Query(_) => f.write_str("a query"),
+        }
+    }
+}
+
+/// The parts of a name such as `sales.orders` or `sales."orders.2026"`.
+pub struct TableName(Vec<String>);
+
+impl FromStr for TableName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut is_quoted = false;
+        let parts = text.split(|c| {
+            is_quoted ^= c == '"';
+            c == '.' && !is_quoted
+        });
+        let unquoted = |part: &str| match part.strip_prefix('"').and_then(|part| part.strip_suffix('"')) {
+            Some(inner) => inner.replace("\"\"", "\""),
+            None => part.to_owned(),
+        };
+        let parts: Vec<String> = parts.map(unquoted).collect();
+        if parts.iter().any(String::is_empty) {
+            return Err("write a table, or schema.table, with double quotes around a part that holds a dot");
+        }
+        Ok(Self(parts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_names() {
+        let table = Selection::Table { name: r#"s`x."a.""b""#.parse().unwrap(), columns: vec!["order".into()] };
+        assert_eq!(table.sql('"'), r#"SELECT "order" FROM "s`x"."a.""b""#);
+        assert_eq!(table.sql('`'), r#"SELECT `order` FROM `s``x`.`a."b`"#);
+    }
+
+    #[test]
+    fn the_server_filters_only_what_it_orders_as_a_watermark_does() {
+        let sent = |order, bound: &str| condition("c", order, bound.parse().unwrap());
+        assert_eq!(sent(Order::Number, "-1.5").unwrap(), "c >= -2 OR c IS NULL");
+        assert_eq!(sent(Order::Float, "12345679000").unwrap(), "c >= 12345666654 OR c IS NULL");
+        assert!(sent(Order::Time, "2026-01-15T10:00:00.9+01").unwrap().starts_with("c >= '2026-01-15 09:00:00' OR"));
+        assert_eq!(
+            [sent(Order::Unknown, "1"), sent(Order::Time, "1"), sent(Order::Number, "2026-01-15")],
+            [None, None, None]
+        );
+    }
+}

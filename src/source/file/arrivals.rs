@@ -1,0 +1,107 @@
+//! `new_files_only`: each file lands once, and again when it has changed.
+
+use std::{collections::HashSet, io};
+
+use super::{
+    FileSource, copy, ingest_names, settle,
+    store::{Listed, Store},
+};
+use crate::{
+    domain::{Checksummer, Error, Result},
+    history::position::{Latest, SeenFile},
+    lake::{
+        Attempt,
+        manifest::{IngestFile, IngestManifest},
+    },
+    source::{Request, reuse},
+};
+
+#[derive(Default)]
+pub struct Arrivals {
+    pub files: Vec<IngestFile>,
+    /// New versions of files whose content has landed.
+    touched: Vec<SeenFile>,
+}
+
+impl FileSource {
+    /// Copies the finished files that are not among `latest`.
+    pub(in crate::source) fn fetch_new(
+        &self,
+        request: &Request<'_>,
+        latest: &Latest<'_>,
+        into: &Attempt<'_>,
+    ) -> Result<Arrivals> {
+        let mut store = self.store(request)?;
+        let mut listed = store.list()?;
+        listed.retain(|file| !settle::has_unfinished_name(file));
+        listed.retain(|file| {
+            file.version.is_none() || latest.get(&*file.origin).is_none_or(|last| last.version != file.version)
+        });
+        let listed = settle::settled(&mut *store, listed, self.settle.unwrap_or(super::DEFAULT_SETTLE))?;
+
+        let mut arrivals = Arrivals::default();
+        for (file, name) in listed.iter().zip(ingest_names(listed.iter().map(|file| &*file.relative))?) {
+            match latest.get(&*file.origin) {
+                Some(last) if has_content_of(&mut *store, file, last)? => {
+                    arrivals.touched.push(SeenFile { version: file.version.clone(), landed: false, ..(*last).clone() });
+                }
+                _ => match copy(&mut *store, file, into, &name)? {
+                    Some(copied) => arrivals.files.push(copied),
+                    None => tracing::info!("{} changed while it was being read, so it waits", file.origin),
+                },
+            }
+        }
+        Ok(arrivals)
+    }
+
+    pub(in crate::source) fn nothing_new(&self, request: &Request<'_>) -> Result<Error> {
+        Ok(Error::no_data(format!("no new file matches {}", self.shown(request)?))
+            .with_remedy("run again once one has arrived; `medalist state` lists those that have landed"))
+    }
+}
+
+fn has_content_of(store: &mut dyn Store, file: &Listed, last: &SeenFile) -> Result<bool> {
+    if file.size.is_some_and(|size| size != last.size) {
+        return Ok(false);
+    }
+    let mut summer = Checksummer::default();
+    io::copy(&mut store.open(file)?, &mut summer)
+        .map_err(|cause| Error::io(format_args!("read {}", file.origin), cause))?;
+    Ok((summer.size(), &summer.checksum()) == (last.size, &last.checksum))
+}
+
+impl Arrivals {
+    /// Adds the files that the batch has landed before, since its next load deletes their rows. They come from ingest,
+    /// as the source may have cleared them away. One that has changed gives way to its new version.
+    pub fn keep_earlier(&mut self, earlier: &IngestManifest, from: &Attempt<'_>, into: &Attempt<'_>) -> Result<()> {
+        let origins: HashSet<String> = self.files.iter().map(|file| file.origin.clone()).collect();
+        let mut names: HashSet<String> = self.files.iter().map(|file| file.stored.name.clone()).collect();
+        for file in &earlier.files {
+            if origins.contains(&file.origin) {
+                tracing::warn!(
+                    "{} replaces the version that this batch had; `strategy: append` would keep the rows of both",
+                    file.origin
+                );
+                continue;
+            }
+            let mut name = file.stored.name.clone();
+            while !names.insert(name.clone()) {
+                name = format!("earlier/{name}");
+            }
+            self.files.push(reuse::carry(file, from, into, &name)?);
+        }
+        self.files.sort_by(|a, b| a.origin.cmp(&b.origin));
+        Ok(())
+    }
+
+    pub fn seen(&self, latest: &Latest<'_>) -> Vec<SeenFile> {
+        let landed = self.files.iter().map(|file| {
+            let checksum = file.stored.checksum.clone();
+            let last = latest.get(&*file.origin);
+            let revision = last.map_or(1, |last| last.revision + u64::from(last.checksum != checksum));
+            let (origin, version) = (file.origin.clone(), file.version.clone());
+            SeenFile { origin, version, revision, size: file.stored.size, checksum, landed: true }
+        });
+        landed.chain(self.touched.iter().cloned()).collect()
+    }
+}

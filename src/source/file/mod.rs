@@ -1,0 +1,215 @@
+//! The `file` source: a path, a glob or a URL.
+
+mod address;
+mod arrivals;
+mod blobs;
+mod bucket;
+mod dated;
+mod disk;
+mod pattern;
+mod settle;
+mod sftp;
+mod store;
+mod template;
+mod web;
+
+use std::time::Duration;
+
+use pattern::fixed_folder;
+pub use store::Listed;
+use store::Store;
+use template::PathTemplate;
+
+use super::{Request, Source};
+use crate::{
+    config::{Fields, Lazy},
+    domain::{AttemptId, Error, Result},
+    lake::{Attempt, PipelineFolder, manifest::IngestFile},
+    storage::{azure, s3},
+};
+
+const DEFAULT_SETTLE: Duration = Duration::from_secs(2);
+
+pub struct FileSource {
+    path: Lazy<PathTemplate>,
+    pub new_files_only: bool,
+    /// How long a file must have been left alone to count as finished.
+    settle: Option<Duration>,
+    /// In place of the environment's.
+    azure: Option<azure::Settings>,
+    sftp: sftp::Settings,
+    web: web::Settings,
+}
+
+pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
+    let new_files_only = fields.optional("new_files_only").unwrap_or(false);
+    let settle = fields.optional("settle");
+    let azure = fields.section("azure", azure::Settings::read);
+    let path: Option<Lazy<PathTemplate>> = fields.required("path");
+    // The keys of another scheme are unknown, unless a variable decides which it is.
+    let may_start =
+        |scheme| path.as_ref().is_none_or(|path| ["${", scheme].iter().any(|s| path.as_written().starts_with(s)));
+    let sftp = if may_start("sftp://") { sftp::Settings::read(fields) } else { Default::default() };
+    let web =
+        if may_start("https://") || may_start("http://") { web::Settings::read(fields) } else { Default::default() };
+    Some(Box::new(FileSource { new_files_only, settle, azure, sftp, web, ..FileSource::at(path?) }))
+}
+
+impl FileSource {
+    fn at(path: Lazy<PathTemplate>) -> Self {
+        Self {
+            path,
+            new_files_only: false,
+            settle: None,
+            azure: None,
+            sftp: Default::default(),
+            web: Default::default(),
+        }
+    }
+
+    /// Reads a pipeline's `sample:`, which stands in for any batch.
+    pub fn read_sample(fields: &mut Fields<'_>) -> Option<Self> {
+        fields.optional("sample").map(Self::at)
+    }
+
+    /// The batch's files as they are now, finished or not.
+    pub fn list(&self, request: &Request<'_>) -> Result<Vec<Listed>> {
+        let mut listed = self.store(request)?.list()?;
+        listed.retain(|file| !(self.new_files_only && settle::has_unfinished_name(file)));
+        Ok(listed)
+    }
+
+    /// Whether all of `files` are finished. It may take some seconds to tell.
+    pub fn have_settled(&self, request: &Request<'_>, files: &[Listed]) -> Result<bool> {
+        let quiet = self.settle.unwrap_or(DEFAULT_SETTLE);
+        Ok(settle::settled(&mut *self.store(request)?, files.to_vec(), quiet)?.len() == files.len())
+    }
+
+    fn store(&self, request: &Request<'_>) -> Result<Box<dyn Store>> {
+        self.store_at(&self.path.get()?.fill(request.batch, request.window.is_some())?, request)
+    }
+
+    fn store_at(&self, path: &str, request: &Request<'_>) -> Result<Box<dyn Store>> {
+        let path = path.trim_start_matches("./").to_owned();
+        Ok(match path.split_once("://") {
+            Some(("s3", _)) => Box::new(bucket::Bucket::new(&path, request.s3)?),
+            Some(("az" | "azure", _)) => {
+                Box::new(blobs::Blobs::new(&path, self.azure.as_ref().unwrap_or(request.azure))?)
+            }
+            Some(("sftp", _)) => self.sftp.store(&path, request.project_root)?,
+            Some(("https" | "http", _)) => self.web.store(&path)?,
+            _ => Box::new(disk::Disk { path, root: request.project_root.to_owned() }),
+        })
+    }
+
+    /// The batch's path, or the path as written where a variable is not set.
+    pub fn shown(&self, request: &Request<'_>) -> Result<String> {
+        let written = |_| Ok(self.path.as_written().to_owned());
+        let path = self.path.get().map_or_else(written, |path| path.fill(request.batch, request.window.is_some()))?;
+        Ok(address::shown(&path))
+    }
+}
+
+impl Source for FileSource {
+    fn shows_only_present(&self, request: &Request<'_>) -> Result<bool> {
+        Ok(!self.path.get()?.tells_batches_apart(request.window))
+    }
+
+    fn origin(&self, request: &Request<'_>) -> Result<String> {
+        Ok(self.shown(request)? + if self.new_files_only { ", new files only" } else { "" })
+    }
+
+    fn local_files(&self, request: &Request<'_>) -> Result<Vec<String>> {
+        let path = self.shown(request)?;
+        if path.contains("://") {
+            return Ok(Vec::new());
+        }
+        let (folder, found) = disk::find(&path, request.project_root)?;
+        Ok(found.iter().map(|relative| format!("{folder}{relative}")).collect())
+    }
+
+    fn lacking_feature(&self) -> Option<&'static str> {
+        let is_sftp = self.path.get().is_ok_and(|path| path.fixed_start().starts_with("sftp://"));
+        (is_sftp && !cfg!(feature = "sftp")).then_some("sftp")
+    }
+
+    fn s3_folder(&self) -> Option<s3::Url> {
+        fixed_folder(self.path.get().ok()?.fixed_start()).parse().ok()
+    }
+
+    fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        let (path, mut store) = (self.shown(request)?, self.store(request)?);
+        let listed = store.list()?;
+        if listed.is_empty() && request.is_sample {
+            return Err(self.path.place().error(format!("no file matches the sample {path}")));
+        } else if listed.is_empty() {
+            return Err(Error::no_data(format!("no file matches {path}"))
+                .with_remedy(format!("run again once it has arrived, or correct the path at {}", self.path.place())));
+        }
+        if let Some(quiet) = self.settle
+            && settle::settled(&mut *store, listed.clone(), quiet)?.len() < listed.len()
+        {
+            return Err(Error::no_data(format!("a file of {path} is still being written")).with_remedy(ONCE_COMPLETE));
+        }
+        let fetch_one = |(file, name): (&Listed, String)| {
+            copy(&mut *store, file, into, &name)?.ok_or_else(|| {
+                Error::transient(format!("{} changed while it was being read", file.origin)).with_remedy(ONCE_COMPLETE)
+            })
+        };
+        listed.iter().zip(ingest_names(listed.iter().map(|file| &*file.relative))?).map(fetch_one).collect()
+    }
+
+    fn as_files(&self) -> Option<&FileSource> {
+        Some(self)
+    }
+}
+
+const ONCE_COMPLETE: &str = "run again once it is complete";
+
+/// Gives `None` if the file changed meanwhile.
+fn copy(store: &mut dyn Store, file: &Listed, into: &Attempt<'_>, name: &str) -> Result<Option<IngestFile>> {
+    let copied = IngestFile::plain(store.copy(file, into, name)?, &file.origin);
+    Ok((!store.has_changed(file)?).then(|| IngestFile { version: file.version.clone(), ..copied }))
+}
+
+/// Where the first wildcard is.
+fn not_a_file(folder: &str) -> Error {
+    let remedy = format!("name its files with a glob, such as {}/*.csv", folder.trim_end_matches('/'));
+    Error::config(format!("{folder} is a folder")).with_remedy(remedy)
+}
+
+fn name_not_utf8(origin: &str) -> Error {
+    Error::refused(format!("the name of {origin} is not UTF-8")).with_remedy("rename it, or narrow the path")
+}
+
+/// Names in ingest for files that have these paths below the fixed folder. No two are alike, none leaves the
+/// attempt's folder, and none is one of the lake's own.
+fn ingest_names<'a>(paths: impl Iterator<Item = &'a str> + Clone) -> Result<Vec<String>> {
+    let is_attempt = |segment: &str| AttemptId::try_from(segment.to_owned()).is_ok();
+    if let Some(copy) = paths.clone().find(|path| path.split('/').any(is_attempt)) {
+        let error = Error::config(format!("the glob reaches into a lake, and would read {copy} a second time"));
+        return Err(error.with_remedy("narrow the path, or keep the lake outside the folder that it searches"));
+    }
+    // An S3 key may hold segments that mean something else on a disk.
+    let safe = |segment: &str| match segment {
+        "" | "." | ".." => format!("%2E{segment}"),
+        _ => segment.replace("%2E", "%252E"),
+    };
+    let names: Vec<String> = paths.map(|path| path.split('/').map(safe).collect::<Vec<_>>().join("/")).collect();
+    let reserved = |name: &String| PipelineFolder::RESERVED_NAMES.iter().any(|own| name.split('/').next() == Some(own));
+    Ok(if names.iter().any(reserved) { names.iter().map(|name| format!("files/{name}")).collect() } else { names })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn received_names_stay_inside_the_attempt() {
+        assert_eq!(
+            ingest_names(["a/x.csv", "../x.csv", "b//x"].into_iter()).unwrap(),
+            ["a/x.csv", "%2E../x.csv", "b/%2E/x"]
+        );
+        assert_eq!(ingest_names(["manifest.json", "x"].into_iter()).unwrap(), ["files/manifest.json", "files/x"]);
+    }
+}

@@ -1,0 +1,176 @@
+//! Asking for a report, one of the client's days at a time.
+
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
+use serde_json::{Map, Value as Json, json};
+
+use super::{slots::Slot, table};
+use crate::{
+    config::{Fields, FromNode, Lazy, Node, Value},
+    domain::{Error, Result, wording::thousands},
+    source::{
+        Request,
+        api::{Lookback, Pages, Span},
+        http::{Api, Call},
+    },
+};
+
+const DEFAULT_ROW_CAP: u64 = 100_000;
+const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+/// The one metric set that is asked for by the minute.
+const WORK_SESSIONS_V4: &str = "WorkSessionEventsReportV4";
+
+/// Each `report:` with its metric set, if it has no endpoint of its own, and a column that it always has.
+const REPORTS: [(&str, (Option<&str>, &str)); 5] = [
+    ("contact_timestamps", (Some("ContactTimestampsReport"), "Contact ID")),
+    ("conversation_timestamps", (Some("ConversationTimestampsReport"), "Conversation ID")),
+    ("agent_durations", (Some("AgentDurationsReport"), "Agent ID")),
+    ("work_sessions", (None, "contact_session_id")),
+    ("conversations", (Some("ConversationExportReport"), "Conversation ID")),
+];
+
+pub struct Report {
+    /// `None` for the work sessions' own endpoint.
+    metric_set: Option<String>,
+    sure_column: Option<&'static str>,
+    filters: Vec<(String, Filter)>,
+    row_cap: u64,
+}
+
+impl Report {
+    pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        let problems = fields.problems();
+        let filters = fields.named("filters", |name, node| Some((name, problems.note(Filter::read(node))?)));
+        let row_cap = fields.optional("row_cap").unwrap_or(DEFAULT_ROW_CAP);
+        if row_cap == 0 {
+            fields.report("row_cap", "cannot be 0", "give the number of rows at which Gladly cuts this report off");
+        }
+        let (metric_set, sure_column) = match fields.node("report") {
+            Some(_) => {
+                let (metric_set, column) = fields.choice("report", &REPORTS)?;
+                (metric_set.map(str::to_owned), Some(column))
+            }
+            None => (Some(fields.required("metric_set")?), None),
+        };
+        if metric_set.is_none() && !filters.is_empty() {
+            let remedy = format!("remove them, or use `metric_set: {WORK_SESSIONS_V4}`");
+            fields.report("filters", "do not apply to `report: work_sessions`", remedy);
+        }
+        Some(Self { metric_set, sure_column, filters, row_cap })
+    }
+
+    pub fn name(&self) -> &str {
+        self.metric_set.as_deref().unwrap_or("work-session report")
+    }
+
+    fn takes_minutes(&self) -> bool {
+        self.metric_set.as_ref().is_none_or(|name| name == WORK_SESSIONS_V4)
+    }
+
+    /// What the batch asks for. Its window must lie on the report's edges; a lookback is widened to one.
+    pub fn span(&self, lookback: Lookback, request: &Request<'_>) -> Result<Span> {
+        let (window, span) = (Lookback::default().span(request)?, lookback.span(request)?);
+        let zone = &span.timezone;
+        let edge_before = |time: Timestamp| match self.takes_minutes() {
+            true => Timestamp::from_second(time.as_second().div_euclid(60) * 60).map_err(out_of_range),
+            false => midnight(zone.to_datetime(time).date(), zone),
+        };
+        if (edge_before(window.start)?, edge_before(window.end)?) != (window.start, window.end) {
+            let (unit, remedy) = match self.takes_minutes() {
+                true => ("minutes".to_owned(), "use a batch id without seconds"),
+                false => (format!("days in {}", zone_name(zone)), "use `every: 1d` and a batch id such as 2026-01-15"),
+            };
+            let message = format!("Gladly's {} takes only whole {unit}, and this batch is {window}", self.name());
+            return Err(Error::config(message).with_remedy(remedy));
+        }
+        Ok(Span { start: edge_before(span.start)?, ..span })
+    }
+
+    pub fn fetch(&self, api: &mut Api, span: &Span, pages: &mut Pages<'_>) -> Result<()> {
+        let mut rest = span.clone();
+        while rest.start < rest.end {
+            let next_day = midnight(rest.first_day().tomorrow().map_err(out_of_range)?, &rest.timezone)?;
+            self.fetch_part(api, &Span { end: next_day.min(rest.end), ..rest.clone() }, pages)?;
+            rest.start = next_day;
+        }
+        Ok(())
+    }
+
+    /// Keeps the rows of at most one day. A full reply may have been cut off, so it is asked for in halves or refused.
+    fn fetch_part(&self, api: &mut Api, part: &Span, pages: &mut Pages<'_>) -> Result<()> {
+        let call = self.call(api, part)?;
+        let (reply, reading) = {
+            let _slot = Slot::wait_for(call.url.origin());
+            api.send_checked(&call, |reply| table::reading(reply, self.sure_column))?
+        };
+        let rows = reading.rows.unwrap_or_default();
+        if rows < self.row_cap {
+            return pages.keep(&reply, reading);
+        }
+        let minutes = part.end.duration_since(part.start).as_mins();
+        if !self.takes_minutes() || minutes < 2 {
+            let (name, rows) = (self.name(), thousands(rows));
+            let message = format!("Gladly's {name} for {part} has {rows} rows, so it may be cut off at the row cap");
+            return Err(Error::refused(message).with_remedy(
+                "split it into pipelines with `filters`; if Gladly cuts this report off later, raise `row_cap`",
+            ));
+        }
+        let middle = part.start.checked_add(SignedDuration::from_mins(minutes / 2)).map_err(out_of_range)?;
+        self.fetch_part(api, &Span { end: middle, ..part.clone() }, pages)?;
+        self.fetch_part(api, &Span { start: middle, ..part.clone() }, pages)
+    }
+
+    /// Gladly includes the last day, and the last minute.
+    fn call(&self, api: &Api, part: &Span) -> Result<Call> {
+        let mut body = if self.takes_minutes() {
+            let minute = |time: Timestamp| time.strftime("%Y-%m-%dT%H:%MZ").to_string();
+            let last = part.end.checked_sub(MINUTE).map_err(out_of_range)?;
+            json!({"startAtTime": minute(part.start), "endAtTime": minute(last)})
+        } else {
+            json!({"startAt": part.first_day(), "endAt": part.last_day()})
+        };
+        let Some(metric_set) = &self.metric_set else {
+            return Ok(Call::post_json(api.url(&["reports", "work-session-events"]), &body));
+        };
+        (body["metricSet"], body["timezone"]) = (json!(metric_set), json!(zone_name(&part.timezone)));
+        if !self.filters.is_empty() {
+            let filters = self.filters.iter().map(|(name, filter)| Ok((name.clone(), filter.json()?)));
+            body["filters"] = filters.collect::<Result<Map<_, _>>>()?.into();
+        }
+        Ok(Call::post_json(api.url(&["reports"]), &body))
+    }
+}
+
+/// A filter's value, which is sent in the shape that it was written in.
+enum Filter {
+    One(Lazy<String>),
+    Many(Vec<Lazy<String>>),
+}
+
+impl Filter {
+    fn read(node: &Node) -> Result<Self> {
+        match node.value {
+            Value::List(_) => Vec::from_node(node, "filters").map(Self::Many),
+            _ => Lazy::from_node(node, "filters").map(Self::One),
+        }
+    }
+
+    fn json(&self) -> Result<Json> {
+        match self {
+            Self::One(value) => value.get().map(Json::from),
+            Self::Many(values) => values.iter().map(Lazy::get).collect(),
+        }
+    }
+}
+
+fn midnight(day: Date, zone: &TimeZone) -> Result<Timestamp> {
+    Ok(day.to_zoned_datetime(zone.clone()).map_err(out_of_range)?.timestamp())
+}
+
+/// A client's zone is always configured by its name.
+fn zone_name(zone: &TimeZone) -> &str {
+    zone.iana_name().unwrap_or("UTC")
+}
+
+fn out_of_range(cause: jiff::Error) -> Error {
+    Error::config(format!("the batch has no usable window: {cause}"))
+}

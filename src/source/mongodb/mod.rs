@@ -1,0 +1,83 @@
+//! The `mongodb` source: a collection's documents as JSON Lines.
+
+#[cfg(feature = "mongodb")]
+mod connection;
+mod filter;
+#[cfg(feature = "mongodb")]
+mod json;
+#[cfg(feature = "mongodb")]
+mod scan;
+#[cfg(feature = "mongodb")]
+mod since;
+
+use std::time::Duration;
+
+use self::filter::Filter;
+use super::{
+    Request, Source,
+    watermark::{Tracker, Watermark},
+};
+use crate::{
+    config::{Fields, Lazy, Setting},
+    domain::{Result, Secret},
+    lake::{Attempt, manifest::IngestFile},
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
+
+#[cfg_attr(not(feature = "mongodb"), expect(dead_code, reason = "without the driver, settings are only checked"))]
+struct MongoDb {
+    /// Any text passes here, since a message about bad text would quote its password.
+    url: Lazy<Secret>,
+    database: Setting<String>,
+    collection: String,
+    filter: Option<Filter>,
+    watermark: Option<Watermark>,
+    timeout: Duration,
+}
+
+pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
+    let (url, collection) = (fields.required("url"), fields.required("collection"));
+    Some(Box::new(MongoDb {
+        database: Setting::read(fields, "database"),
+        filter: fields.optional("filter"),
+        watermark: Watermark::read(fields),
+        timeout: fields.optional("timeout").unwrap_or(DEFAULT_TIMEOUT),
+        url: url?,
+        collection: collection?,
+    }))
+}
+
+#[cfg(not(feature = "mongodb"))]
+impl MongoDb {
+    fn scan(&self, _: Option<&mut Tracker>, _: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        Err(crate::domain::Error::lacks_feature("mongodb"))
+    }
+}
+
+impl Source for MongoDb {
+    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn origin(&self, _: &Request<'_>) -> Result<String> {
+        let database = self.database.shown().map(|name| format!("{name}.")).unwrap_or_default();
+        Ok(format!("MongoDB collection {database}{}", self.collection))
+    }
+
+    fn lacking_feature(&self) -> Option<&'static str> {
+        (!cfg!(feature = "mongodb")).then_some("mongodb")
+    }
+
+    fn fetch(&self, _: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        self.scan(None, into)
+    }
+
+    fn watermark(&self) -> Option<&Watermark> {
+        self.watermark.as_ref()
+    }
+
+    fn fetch_since(&self, _: &Request<'_>, tracker: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        self.scan(Some(tracker), into)
+    }
+}

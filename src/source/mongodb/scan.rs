@@ -1,0 +1,132 @@
+//! One pass over a collection, into one file of ingest.
+
+use std::io::Write;
+
+use mongodb::{
+    Cursor, Database,
+    bson::{Bson, Document, RawDocumentBuf, doc},
+    options::Hint,
+};
+
+use super::{MongoDb, connection::answer, filter::Filter, json, since};
+use crate::{
+    domain::{Error, Result, wording},
+    lake::{
+        Attempt,
+        manifest::{IngestFile, Reading, ReplyFormat},
+    },
+    runtime::{block_on, runtime},
+    source::watermark::Tracker,
+};
+
+/// The lake blocks, so lines are gathered from the async cursor and written in pieces of about this size.
+const PIECE: usize = 1 << 20;
+
+#[derive(Default)]
+struct Tally {
+    seen: u64,
+    kept: u64,
+    any_has_watermark: bool,
+}
+
+impl MongoDb {
+    pub(super) fn scan(&self, mut tracker: Option<&mut Tracker>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
+        // The driver's values start tasks when they are dropped.
+        let _context = runtime()?.enter();
+        let bound = self.watermark.as_ref().zip(tracker.as_ref().and_then(|tracker| tracker.lower_bound()));
+        let own = self.filter.as_ref().map(Filter::document).transpose()?.unwrap_or_default();
+        let filter = match bound {
+            Some((watermark, bound)) => doc! { "$and": [own, since::not_below(&watermark.column, bound)] },
+            None => own,
+        };
+        let database = block_on(self.open())?;
+        let origin = format!("MongoDB collection {}.{}", database.name(), self.collection);
+        let mut cursor = block_on(self.find(&database, filter))?;
+
+        let (mut file, mut lines, mut tally) = (into.create("documents.jsonl")?, Vec::new(), Tally::default());
+        let mut has_more = true;
+        while has_more {
+            lines.clear();
+            has_more = block_on(self.gather(&mut cursor, tracker.as_deref_mut(), &mut lines, &mut tally))
+                .map_err(|error| error.within(&origin))?;
+            file.write_all(&lines).map_err(|cause| Error::io(format_args!("store {origin}"), cause))?;
+        }
+        if let Some(watermark) = self.watermark.as_ref().filter(|_| tally.seen > 0 && !tally.any_has_watermark) {
+            // Those that have the field may all be below the bound.
+            let collection = database.collection::<RawDocumentBuf>(&self.collection);
+            let any = collection.find_one(doc! { &watermark.column: { "$exists": true } });
+            block_on(answer(self.timeout, any))?.ok_or_else(|| watermark.absent())?;
+        }
+        let reading = Reading { format: Some(ReplyFormat::JsonLines), rows: Some(tally.kept), ..Reading::default() };
+        Ok(vec![IngestFile { reading, ..IngestFile::plain(file.finish()?, origin) }])
+    }
+
+    /// In the order of `_id`, which never changes. Along any other index, an update can move a document past the cursor.
+    async fn find(&self, database: &Database, filter: Document) -> Result<Cursor<RawDocumentBuf>> {
+        let collection = database.collection::<RawDocumentBuf>(&self.collection);
+        let (find, by_id) = (collection.find(filter), doc! { "_id": 1 });
+        let find = match self.has_id_index(database).await? {
+            true => find.hint(Hint::Keys(by_id)),
+            false => find.sort(by_id).allow_disk_use(true),
+        };
+        answer(self.timeout, find).await
+    }
+
+    /// False for a view or a time series. A missing collection is an error, though MongoDB would read it as empty.
+    async fn has_id_index(&self, database: &Database) -> Result<bool> {
+        let listing = database.run_command(doc! {
+            "listCollections": 1, "nameOnly": true, "authorizedCollections": true, "filter": { "name": &self.collection },
+        });
+        let listing = answer(self.timeout, listing).await?;
+        let found = listing.get_document("cursor").and_then(|cursor| cursor.get_array("firstBatch")).ok();
+        if let Some(found) = found.and_then(|found| found.first()).and_then(Bson::as_document) {
+            return Ok(found.get_str("type").is_ok_and(|kind| kind == "collection"));
+        }
+        let names = answer(self.timeout, database.list_collection_names().authorized_collections(true)).await?;
+        let (name, collection) = (database.name(), &self.collection);
+        Err(if names.is_empty() {
+            Error::config(format!("MongoDB has no database `{name}` in which this user can read `{collection}`"))
+                .with_remedy("check `database`, whose case matters, and the user's roles")
+        } else {
+            Error::config(format!("the MongoDB database `{name}` has no collection `{collection}`"))
+                .with_remedy(wording::suggestion(collection, names.iter().map(String::as_str)))
+        })
+    }
+
+    /// Adds a piece's worth of documents to `lines`, and says whether there may be more.
+    async fn gather(
+        &self,
+        cursor: &mut Cursor<RawDocumentBuf>,
+        mut tracker: Option<&mut Tracker>,
+        lines: &mut Vec<u8>,
+        tally: &mut Tally,
+    ) -> Result<bool> {
+        while lines.len() < PIECE {
+            if !answer(self.timeout, cursor.advance()).await? {
+                return Ok(false);
+            }
+            let (document, start) = (cursor.current(), lines.len());
+            tally.seen += 1;
+            json::write_line(document, lines)?;
+            if let Some((watermark, tracker)) = self.watermark.as_ref().zip(tracker.as_deref_mut()) {
+                let value = since::field(document, &watermark.column);
+                tally.any_has_watermark |= value.is_some();
+                if !tracker.admit(value.and_then(since::mark).as_deref(), &lines[start..])? {
+                    lines.truncate(start);
+                    continue;
+                }
+            }
+            tally.kept += 1;
+        }
+        Ok(true)
+    }
+}
+
+impl Filter {
+    fn document(&self) -> Result<Document> {
+        serde_json::from_value(self.json.clone()).map_err(|cause| {
+            let error = self.place.error(format!("`filter` is not valid Extended JSON: {cause}"));
+            error.with_remedy("write a date as { $date: 2026-01-15T00:00:00Z }, and an id as { $oid: 24 hex digits }")
+        })
+    }
+}

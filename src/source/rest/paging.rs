@@ -1,0 +1,122 @@
+//! A `rest` endpoint's `paginate:` block.
+
+use serde_json::Value as Json;
+
+use crate::{
+    config::Fields,
+    domain::{Error, Result},
+    source::http::Call,
+};
+
+/// Where replies commonly say that there is more. One that does, when paging has stopped, is an error.
+#[rustfmt::skip]
+pub const SIGNS_OF_MORE: [&str; 18] = [
+    "next", "next_cursor", "nextCursor", "next_page", "next_page_token", "nextPageToken", "next_url", "@odata.nextLink",
+    "paging.next", "paging.next_cursor", "pagination.next", "pagination.next_cursor", "links.next", "meta.next",
+    "meta.next_cursor", "has_more", "hasMore", "meta.has_more",
+];
+
+#[derive(Default)]
+pub struct Paging {
+    pub kind: Kind,
+    /// The parameter that carries the position.
+    pub param: String,
+    /// The path of the next cursor or link, or of the number of pages.
+    pub path: Option<String>,
+    /// Paths that may say whether there are more pages.
+    pub has_more: Vec<String>,
+    pub size_param: Option<String>,
+    pub size: Option<u64>,
+    pub start: u64,
+    in_body: bool,
+    pub ends_on_404: bool,
+    /// `type: none`: the user has said that one page is all.
+    pub is_declined: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    None,
+    Cursor,
+    Offset,
+    Page,
+    LinkHeader,
+    NextUrl,
+}
+
+impl Paging {
+    /// Parameters go into a JSON body if the request has one, unless `in` says otherwise.
+    pub fn read(fields: &mut Fields<'_>, has_json_body: bool) -> Option<Self> {
+        use Kind::*;
+        let kinds = [
+            ("cursor", Cursor),
+            ("offset", Offset),
+            ("page", Page),
+            ("link_header", LinkHeader),
+            ("next_url", NextUrl),
+            ("none", None),
+        ];
+        let kind = fields.by_type(&kinds)?;
+        let param = match kind {
+            Cursor => fields.required("param"),
+            Offset | Page => {
+                fields.optional("param").or_else(|| Some(if kind == Page { "page" } else { "offset" }.to_owned()))
+            }
+            _ => Option::None,
+        };
+        let path: Option<String> = match kind {
+            Cursor | NextUrl => fields.required("next"),
+            Page => fields.optional("total_pages"),
+            _ => Option::None,
+        };
+        let usual = || {
+            let beside_next =
+                path.as_deref().and_then(|path| path.rsplit_once('.')).map(|(parent, _)| format!("{parent}."));
+            let homes = [String::new()].into_iter().chain(beside_next);
+            homes.flat_map(|home| ["has_more", "hasMore", "hasNextPage"].map(|name| format!("{home}{name}"))).collect()
+        };
+        let has_more = fields.optional("has_more").unwrap_or_else(usual);
+        let in_body = fields.choice("in", &[("query", false), ("body", true)]);
+        if in_body == Some(true) && !has_json_body {
+            fields.report("in", "is `body`, but the request has no JSON body", "add `body: {}`");
+        }
+        let (size_param, size) = (fields.optional("size_param"), fields.optional("size"));
+        if size_param.is_some() && size.is_none() {
+            fields.require("size");
+        }
+        let start = fields.optional("start").unwrap_or(u64::from(kind == Page));
+        Some(Self {
+            kind,
+            param: param.unwrap_or_default(),
+            path,
+            has_more,
+            size_param,
+            size,
+            start,
+            in_body: in_body.unwrap_or(has_json_body),
+            ends_on_404: fields.optional("ends_on_404").unwrap_or(false),
+            is_declined: kind == None,
+        })
+    }
+
+    /// What paging needs of each JSON reply.
+    pub fn paths(&self, has_envelope: bool) -> Vec<&str> {
+        let signs = SIGNS_OF_MORE.into_iter().filter(|sign| {
+            has_envelope && self.path.as_ref().is_none_or(|path| !path.starts_with(&format!("{sign}.")))
+        });
+        self.path.iter().chain(&self.has_more).map(String::as_str).chain(signs).collect()
+    }
+
+    /// Sets a paging parameter, in the query or at a dotted path of the body.
+    pub fn with(&self, call: Call, name: &str, value: Json) -> Result<Call> {
+        if !self.in_body {
+            return Ok(call.param(name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+        }
+        let mut body: Json = serde_json::from_str(call.body.as_deref().unwrap_or("{}")).unwrap_or_default();
+        let place =
+            name.split('.').try_fold(&mut body, |at, key| (at.is_object() || at.is_null()).then(|| &mut at[key]));
+        *place.ok_or_else(|| Error::config(format!("`body` has no room for `{name}`")))? = value;
+        Ok(Call { body: Some(body.to_string()), ..call })
+    }
+}

@@ -1,0 +1,213 @@
+//! The embedded counterpart of COPY INTO: checks a batch's parts, then has DuckDB read them.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    thread,
+};
+
+use tempfile::TempDir;
+
+use super::connection::{Connection, literal, path_text};
+use crate::{
+    domain::{
+        Error, Result, TableName,
+        sql::{joined, list},
+    },
+    lake::manifest::{Compression, Part, StageManifest},
+    runtime::shutdown,
+    target::{CopiedFile, StagedBatch},
+};
+
+const CHUNK: usize = 1 << 20;
+const SMALLEST_BUFFER: usize = 16 << 20;
+
+/// An attempt's parts, checked and on this machine.
+pub struct PreparedCopy {
+    attempt_url: String,
+    files: Vec<LocalPart>,
+    _downloads: Option<TempDir>,
+}
+
+/// A value that its column cannot take is a refusal, as it is on Snowflake.
+fn blaming_the_data(error: Error) -> Error {
+    if !error.message().contains("when casting from source column") {
+        return error;
+    }
+    Error::refused(error.message()).with_remedy("make the bronze column VARCHAR, or correct the source")
+}
+
+struct LocalPart {
+    path: PathBuf,
+    row_size_bound: usize,
+}
+
+impl PreparedCopy {
+    pub fn of(batch: &StagedBatch<'_>) -> Result<Self> {
+        let parts: Vec<_> = batch.manifest.parts.iter().enumerate().collect();
+        let downloads = parts.iter().any(|(_, part)| readable_in_place(batch, part).is_none()).then(tempfile::tempdir);
+        let downloads = downloads.transpose().map_err(|cause| Error::io("make a temporary folder", cause))?;
+        let prepare = |&(index, part): &(usize, &Part)| {
+            let download = downloads.as_ref().map(|folder| folder.path().join(index.to_string()));
+            LocalPart::of(batch, part, download)
+        };
+        let threads = thread::available_parallelism().map_or(1, usize::from);
+        let shares = thread::scope(|scope| {
+            let shares = parts.chunks(parts.len().div_ceil(threads).max(1));
+            let workers: Vec<_> = shares
+                .map(|share| scope.spawn(move || share.iter().map(prepare).collect::<Result<Vec<_>>>()))
+                .collect();
+            let outcomes = workers.into_iter().map(|worker| worker.join());
+            outcomes
+                .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        let files = shares.into_iter().flatten().collect();
+        Ok(Self { attempt_url: batch.attempt.url(""), files, _downloads: downloads })
+    }
+
+    pub fn is_of(&self, batch: &StagedBatch<'_>) -> bool {
+        self.attempt_url == batch.attempt.url("")
+    }
+
+    /// Reads every part once, in one statement. An INSERT gives only a total, so each file's rows draw from a
+    /// sequence on their way in, which leaves DuckDB's count for that file.
+    pub fn insert(
+        &self,
+        connection: &mut Connection,
+        table: &TableName,
+        manifest: &StageManifest,
+    ) -> Result<Vec<CopiedFile>> {
+        if self.files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let counters: Vec<_> = (0..self.files.len()).map(|index| format!("temp.main.rows_of_part_{index}")).collect();
+        for counter in &counters {
+            connection.run(&format!("CREATE OR REPLACE TEMP SEQUENCE {counter} MINVALUE 0 START 0"))?;
+        }
+        let draws =
+            counters.iter().enumerate().map(|(index, counter)| format!("WHEN {index} THEN nextval('{counter}')"));
+        let insert = format!(
+            "INSERT INTO {table} ({}) SELECT * FROM {} WHERE CASE file_index {} END >= 0",
+            list(manifest.header()),
+            self.read_csv(manifest)?,
+            joined(draws, " "),
+        );
+        let inserted = connection.run_interruptibly(&insert).map_err(blaming_the_data)?.count()?;
+
+        let mut copied = Vec::new();
+        for (part, counter) in manifest.parts.iter().zip(&counters) {
+            let rows = connection.run(&format!("SELECT nextval('{counter}')"))?.count()?;
+            copied.push(CopiedFile {
+                name: part.stored.name.clone(),
+                rows_parsed: rows,
+                rows_loaded: rows,
+                problem: None,
+            });
+        }
+        let parsed: u64 = copied.iter().map(|file| file.rows_parsed).sum();
+        if parsed != inserted {
+            return Err(Error::other(format!("DuckDB read {parsed} rows for {} but added {inserted}", table.label())));
+        }
+        Ok(copied)
+    }
+
+    /// `parallel = false` still reads the files side by side. It stops DuckDB from starting in the middle of one,
+    /// where it has to guess whether a line break is inside quotes.
+    fn read_csv(&self, manifest: &StageManifest) -> Result<String> {
+        let paths = self.files.iter().map(|file| exact_pattern(&file.path)).collect::<Result<Vec<_>>>()?;
+        let columns = (0..manifest.header().len()).map(|position| format!("'c{position}': 'VARCHAR'"));
+        let buffer = self.files.iter().map(|file| file.row_size_bound).fold(SMALLEST_BUFFER, usize::max);
+        let compression = match manifest.compression {
+            Compression::Zstd => "zstd",
+            Compression::Gzip => "gzip",
+        };
+        Ok(format!(
+            r#"read_csv([{}], columns = {{{}}}, compression = '{compression}', encoding = 'utf-8',
+                auto_detect = false, header = true, delim = ',', quote = '"', escape = '"', new_line = '\n',
+                comment = '', nullstr = '', allow_quoted_nulls = false, strict_mode = true, null_padding = false,
+                ignore_errors = false, hive_partitioning = false, union_by_name = false, parallel = false,
+                max_line_size = {buffer}, buffer_size = {buffer})"#,
+            list(paths),
+            list(columns),
+        ))
+    }
+}
+
+impl LocalPart {
+    /// Reads the part to its end, which checks its checksum, and copies it to `download` if DuckDB cannot reach it.
+    fn of(batch: &StagedBatch<'_>, part: &Part, download: Option<PathBuf>) -> Result<Self> {
+        let failed = |cause| Error::io(format_args!("read {}", batch.attempt.url(&part.stored.name)), cause);
+        let mut source = batch.attempt.open(&part.stored)?;
+        let (path, mut target): (_, Box<dyn Write>) = match download {
+            Some(path) => (path.clone(), Box::new(File::create(path).map_err(failed)?)),
+            None => (readable_in_place(batch, part).unwrap_or_default(), Box::new(io::sink())),
+        };
+        io::copy(&mut source, &mut target).map_err(failed)?;
+        if let Some(bound) = part.line_bound {
+            return Ok(Self { path, row_size_bound: bound + CHUNK });
+        }
+
+        let file = File::open(&path).map_err(failed)?;
+        let row_size_bound = match batch.manifest.compression {
+            Compression::Zstd => zstd::Decoder::new(file).and_then(row_size_bound),
+            Compression::Gzip => row_size_bound(flate2::read::MultiGzDecoder::new(file)),
+        };
+        Ok(Self { path, row_size_bound: row_size_bound.map_err(failed)? })
+    }
+}
+
+/// DuckDB's patterns take a backslash for a separator and have no way to escape it.
+fn readable_in_place(batch: &StagedBatch<'_>, part: &Part) -> Option<PathBuf> {
+    let path = std::path::absolute(batch.attempt.local_path(&part.stored.name)?).ok()?;
+    path.to_str().is_some_and(|text| !text.contains('\\')).then_some(path)
+}
+
+/// A literal that, as a glob, matches only `path`.
+fn exact_pattern(path: &Path) -> Result<String> {
+    Ok(literal(&path_text(path)?.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]")))
+}
+
+/// A size that no row exceeds. DuckDB needs a buffer of that size for each file, so a fixed generous one
+/// would cost every load much memory.
+fn row_size_bound(mut csv: impl Read) -> io::Result<usize> {
+    let odd_quotes = |bytes: &[u8]| memchr::memchr_iter(b'"', bytes).count() % 2 == 1;
+    let (mut bound, mut unfinished, mut in_quotes) = (0, 0, false);
+    let mut buffer = vec![0; CHUNK];
+    loop {
+        shutdown::check()?;
+        let read = csv.read(&mut buffer)?;
+        if read == 0 {
+            return Ok(bound);
+        }
+        let mut chunk = &buffer[..read];
+        unfinished += read;
+        bound = bound.max(unfinished);
+        in_quotes ^= odd_quotes(chunk);
+        // Only the chunk's last row end matters, so look for it from the back.
+        let mut quoted_here = in_quotes;
+        while let Some(line_end) = memchr::memrchr(b'\n', chunk) {
+            quoted_here ^= odd_quotes(&chunk[line_end..]);
+            if !quoted_here {
+                unfinished = read - line_end;
+                break;
+            }
+            chunk = &chunk[..line_end];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bound_follows_rows_and_not_lines() {
+        let short_rows = "a,\"b\nc\"\n".repeat(CHUNK);
+        assert!(row_size_bound(short_rows.as_bytes()).unwrap() < 2 * CHUNK);
+        let long_row = format!("\"{}\"\n", "x\"\"\n".repeat(CHUNK));
+        let bound = row_size_bound(format!("{short_rows}{long_row}{short_rows}").as_bytes()).unwrap();
+        assert!((long_row.len()..long_row.len() + 2 * CHUNK).contains(&bound), "{bound}");
+    }
+}

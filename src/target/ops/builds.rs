@@ -1,0 +1,219 @@
+//! OPS.BUILDS: which loads each model has taken. A build adds one row for each bronze table upstream of it.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    str::FromStr,
+};
+
+use jiff::{Timestamp, civil::DateTime};
+
+use super::OpsTable;
+use crate::{
+    domain::{
+        Ident, Result, RunId, Schema, TableName,
+        sql::{self, literal},
+    },
+    target::Session,
+};
+
+const COLUMNS: [(&str, &str); 10] = [
+    ("MODEL", "VARCHAR"),
+    ("BUILD_NUMBER", "NUMBER(38,0)"),
+    ("ACTION", "VARCHAR"),
+    ("DEFINITION", "VARCHAR"),
+    ("SOURCE_TABLE", "VARCHAR"),
+    ("AFTER_LOAD", "NUMBER(38,0)"),
+    ("THROUGH_LOAD", "NUMBER(38,0)"),
+    ("IS_DIRECT", "BOOLEAN"),
+    ("RUN_ID", "VARCHAR"),
+    ("BUILT_AT", "TIMESTAMP_NTZ"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// DDL is about to make the table. It cannot share a transaction with this row, so the row goes first.
+    Started,
+    Rebuilt,
+    Updated,
+}
+
+impl Action {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Started => "started",
+            Self::Rebuilt => "rebuilt",
+            Self::Updated => "updated",
+        }
+    }
+}
+
+impl FromStr for Action {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        [Self::Started, Self::Rebuilt, Self::Updated].into_iter().find(|action| action.as_str() == text).ok_or(())
+    }
+}
+
+/// The loads of one bronze table that a build took: those numbered above `after`, up to and including `through`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Taken {
+    pub after: u64,
+    pub through: u64,
+    /// No other model keeps the table's rows on their way to this one.
+    pub direct: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Build {
+    pub number: u64,
+    pub action: Action,
+    /// A hash of what decides the model's rows.
+    pub definition: String,
+    pub built_at: DateTime,
+    taken: BTreeMap<String, Taken>,
+}
+
+/// What the past says about a model.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub latest: Option<Build>,
+    /// The table is one that medalist made, and not one that it found and added to.
+    pub made_here: bool,
+    /// Some build has committed rows.
+    pub ever_finished: bool,
+    pub rebuilt_at: Option<DateTime>,
+}
+
+impl History {
+    fn of(rows: Vec<Build>) -> Self {
+        let made_here = rows.iter().any(|row| row.action != Action::Updated);
+        let ever_finished = rows.iter().any(|row| row.action != Action::Started);
+        let rebuilt_at = rows.iter().find(|row| row.action == Action::Rebuilt).map(|row| row.built_at);
+        let latest = rows.into_iter().reduce(|earlier, mut row| {
+            if earlier.number == row.number {
+                row.taken.extend(earlier.taken);
+            }
+            row
+        });
+        Self { latest, made_here, ever_finished, rebuilt_at }
+    }
+
+    /// The latest build, unless it never finished.
+    pub fn finished(&self) -> Option<&Build> {
+        self.latest.as_ref().filter(|build| build.action != Action::Started)
+    }
+}
+
+/// The builds of one model.
+pub struct BuildLog<'a> {
+    model: &'a TableName,
+    name: TableName,
+}
+
+impl<'a> BuildLog<'a> {
+    pub fn of(model: &'a TableName) -> Self {
+        Self { model, name: TableName::new(&model.database, Schema::Ops, Ident::exact("BUILDS")) }
+    }
+
+    pub fn table(&self) -> OpsTable {
+        OpsTable::new(self.name.clone(), &COLUMNS)
+    }
+
+    /// What the latest finished build took of `bronze`.
+    pub fn taken(&self, history: &History, bronze: &TableName) -> Option<Taken> {
+        history.finished()?.taken.get(&self.source_name(bronze)).copied()
+    }
+
+    /// The last load of `bronze` that the model has taken, or 0. The log need not exist.
+    pub fn through(&self, session: &mut dyn Session, bronze: &TableName) -> Result<u64> {
+        if !session.exists(&self.name)? {
+            return Ok(0);
+        }
+        Ok(self.taken(&self.history(session)?, bronze).map_or(0, |taken| taken.through))
+    }
+
+    /// What the latest finished build took of each bronze table upstream.
+    pub fn sources(&self, history: &History) -> Vec<(TableName, Taken)> {
+        let source = |(name, taken): (&String, &Taken)| {
+            let (database, table) = name.split_once("BRONZE.")?;
+            let database = database.strip_suffix('.').map_or_else(|| self.model.database.clone(), Ident::exact);
+            Some((TableName::new(&database, Schema::Bronze, Ident::exact(table)), *taken))
+        };
+        history.finished().iter().flat_map(|build| &build.taken).filter_map(source).collect()
+    }
+
+    pub fn history(&self, session: &mut dyn Session) -> Result<History> {
+        let label = self.model.label();
+        let mut found = read_histories(session, &self.name, &format!(r#""MODEL" = {}"#, literal(&label)))?;
+        Ok(found.remove(&label).unwrap_or_default())
+    }
+
+    /// Adds the build that follows `history`.
+    pub fn record(
+        &self,
+        session: &mut dyn Session,
+        history: &History,
+        action: Action,
+        definition: &str,
+        taken: &[(&TableName, Taken)],
+        run: &RunId,
+    ) -> Result<()> {
+        let row = |source: String, taken: Taken| {
+            vec![
+                literal(self.model.label()),
+                (history.latest.as_ref().map_or(0, |build| build.number) + 1).to_string(),
+                literal(action.as_str()),
+                literal(definition),
+                source,
+                taken.after.to_string(),
+                taken.through.to_string(),
+                taken.direct.to_string().to_uppercase(),
+                literal(run.as_str()),
+                sql::timestamp(Timestamp::now()),
+            ]
+        };
+        let rows = match taken {
+            [] => vec![row("NULL".to_owned(), Taken::default())],
+            _ => taken.iter().map(|(bronze, taken)| row(literal(self.source_name(bronze)), *taken)).collect(),
+        };
+        super::insert(session, &self.name, &COLUMNS, &rows)
+    }
+
+    /// The model's own database is left out, so that a clone under another name keeps its place.
+    fn source_name(&self, bronze: &TableName) -> String {
+        if bronze.database == self.model.database { bronze.label() } else { bronze.full_label() }
+    }
+}
+
+/// The history of every model in `log`, by its label.
+pub fn histories(session: &mut dyn Session, log: &TableName) -> Result<HashMap<String, History>> {
+    read_histories(session, log, "TRUE")
+}
+
+fn read_histories(session: &mut dyn Session, log: &TableName, condition: &str) -> Result<HashMap<String, History>> {
+    let query = format!(
+        r#"SELECT "MODEL", "BUILD_NUMBER", "ACTION", "DEFINITION", "SOURCE_TABLE", "AFTER_LOAD", "THROUGH_LOAD", "IS_DIRECT", "BUILT_AT"
+FROM {log} WHERE {condition}
+QUALIFY "BUILD_NUMBER" = MAX("BUILD_NUMBER") OVER (PARTITION BY "MODEL", "ACTION") ORDER BY "BUILD_NUMBER""#
+    );
+    let rows: Vec<(String, Build)> = session.execute(&query)?.read(|cells| {
+        let model = cells.next()?;
+        let (number, action, definition) = (cells.next()?, cells.next()?, cells.next()?);
+        let (source, taken) =
+            (cells.optional()?, Taken { after: cells.next()?, through: cells.next()?, direct: cells.next()? });
+        Ok((
+            model,
+            Build {
+                number,
+                action,
+                definition,
+                built_at: cells.next()?,
+                taken: source.map(|source| (source, taken)).into_iter().collect(),
+            },
+        ))
+    })?;
+    let mut by_model = HashMap::<String, Vec<Build>>::new();
+    rows.into_iter().for_each(|(model, build)| by_model.entry(model).or_default().push(build));
+    Ok(by_model.into_iter().map(|(model, rows)| (model, History::of(rows))).collect())
+}

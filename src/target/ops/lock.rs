@@ -1,0 +1,62 @@
+//! A transaction that holds one table's lock.
+//!
+//! On Snowflake a DELETE of no rows takes no lock, so two first loads of a batch would both pass it. Updating a row
+//! that always exists does take one. Locks are table-wide, so each target has a lock table of its own.
+
+use super::OpsTable;
+use crate::{
+    domain::{Error, ErrorKind, Ident, Result, Schema, TableName},
+    target::Session,
+};
+
+pub struct Lock {
+    table: TableName,
+}
+
+impl Lock {
+    pub fn of(target: &TableName) -> Self {
+        let name = Ident::exact(format!("LOCK_{}_{}", target.schema.as_str(), target.table.as_str()));
+        Self { table: TableName::new(&target.database, Schema::Ops, name) }
+    }
+
+    /// One statement makes the table with its row, so that two first loads cannot each add one.
+    pub fn table(&self) -> OpsTable {
+        let create =
+            format!(r#"CREATE TABLE IF NOT EXISTS {} AS SELECT CAST(0 AS NUMBER(38,0)) AS "TURN""#, self.table);
+        OpsTable { name: self.table.clone(), create, columns: &[] }
+    }
+
+    /// Runs `work` in a transaction under the lock. It commits only if `work` succeeds, and `work` must send no DDL.
+    pub fn transaction<T>(
+        &self,
+        session: &mut dyn Session,
+        work: impl FnOnce(&mut dyn Session) -> Result<T>,
+    ) -> Result<T> {
+        transaction(session, |session| self.take(session).and_then(|()| work(session)))
+    }
+
+    fn take(&self, session: &mut dyn Session) -> Result<()> {
+        let rows = session.execute(&format!(r#"UPDATE {} SET "TURN" = "TURN" + 1"#, self.table))?.count()?;
+        if rows == 0 {
+            let error = Error::other(format!("{} has lost its row, so it locks nothing", self.table.label()));
+            return Err(error.with_remedy("drop that table; the next run makes it again"));
+        }
+        Ok(())
+    }
+}
+
+/// Commits only if `work` succeeds.
+pub fn transaction<T>(session: &mut dyn Session, work: impl FnOnce(&mut dyn Session) -> Result<T>) -> Result<T> {
+    session.execute("BEGIN")?;
+    match work(session) {
+        Ok(value) => session.execute("COMMIT").map(|_| value),
+        // The session cannot be trusted with another statement. Its owner drops it, which rolls back.
+        Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+        Err(error) => {
+            if let Err(also) = session.execute("ROLLBACK") {
+                tracing::warn!("ROLLBACK failed, so closing the session will undo the work: {}", also.message());
+            }
+            Err(error)
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! COPY INTO from the external stage: its statements, and what its reply says.
+
+use std::{fmt, str::FromStr};
+
+use crate::{
+    domain::{Error, Ident, Result, Rows, Schema, TableName, sql},
+    lake::manifest::Compression,
+    target::{CopiedFile, StagedBatch},
+};
+
+/// Snowflake's limit for one FILES list.
+const MOST_FILES: usize = 1000;
+
+/// Several of Snowflake's defaults change values, and an account can change the defaults, so none is relied on.
+const FORMAT: &str = "FIELD_DELIMITER = ',' RECORD_DELIMITER = '\\n' SKIP_HEADER = 1 \
+    FIELD_OPTIONALLY_ENCLOSED_BY = '\"' ESCAPE = NONE ESCAPE_UNENCLOSED_FIELD = NONE NULL_IF = () \
+    EMPTY_FIELD_AS_NULL = TRUE TRIM_SPACE = FALSE MULTI_LINE = TRUE SKIP_BLANK_LINES = FALSE \
+    SKIP_BYTE_ORDER_MARK = FALSE ENCODING = 'UTF8' REPLACE_INVALID_CHARACTERS = FALSE \
+    ERROR_ON_COLUMN_COUNT_MISMATCH = TRUE TIMESTAMP_FORMAT = 'AUTO'";
+
+/// The external stage over the stage lake's root.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stage {
+    /// `None` for the database of the table being loaded.
+    database: Option<Ident>,
+    schema: Ident,
+    name: Ident,
+}
+
+impl Stage {
+    /// The quoted, fully qualified name, for a load into `database`.
+    pub fn qualified(&self, database: &Ident) -> impl fmt::Display + use<> {
+        let (database, schema) = self.home(database);
+        sql::joined([database, schema, &self.name], ".")
+    }
+
+    /// Its database and schema.
+    pub fn home<'a>(&'a self, database: &'a Ident) -> (&'a Ident, &'a Ident) {
+        (self.database.as_ref().unwrap_or(database), &self.schema)
+    }
+}
+
+impl Default for Stage {
+    fn default() -> Self {
+        Self { database: None, schema: Schema::Ops.ident(), name: Ident::exact("LAKE") }
+    }
+}
+
+impl FromStr for Stage {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (database, schema, name) = match text.trim_start_matches('@').split('.').collect::<Vec<_>>()[..] {
+            [schema, name] => (None, schema, name),
+            [database, schema, name] => (Some(database.parse()?), schema, name),
+            _ => return Err("write SCHEMA.STAGE or DATABASE.SCHEMA.STAGE".to_owned()),
+        };
+        Ok(Self { database, schema: schema.parse()?, name: name.parse()? })
+    }
+}
+
+/// The statements that load a batch's parts. No parts need none.
+pub fn copy_statements(stage: &Stage, table: &TableName, batch: &StagedBatch<'_>) -> Vec<String> {
+    let manifest = batch.manifest;
+    let names: Vec<&str> = manifest.parts.iter().map(|part| &*part.stored.name).collect();
+    statements_for(stage, table, &batch.attempt.prefix, &manifest.header(), manifest.compression, &names)
+}
+
+fn statements_for(
+    stage: &Stage,
+    table: &TableName,
+    prefix: &str,
+    header: &[Ident],
+    compression: Compression,
+    part_names: &[&str],
+) -> Vec<String> {
+    let columns = sql::list(header);
+    let location = sql::literal(format!("@{}/{prefix}", stage.qualified(&table.database)));
+    let codec = match compression {
+        Compression::Zstd => "ZSTD",
+        Compression::Gzip => "GZIP",
+    };
+    let statement = |names: &[&str]| {
+        format!(
+            "COPY INTO {table} ({columns})\nFROM {location}\nFILES = ({})\n\
+             FILE_FORMAT = (TYPE = CSV COMPRESSION = {codec} {FORMAT})\n\
+             FORCE = TRUE ON_ERROR = ABORT_STATEMENT TRUNCATECOLUMNS = FALSE PURGE = FALSE",
+            sql::list(names.iter().map(sql::literal))
+        )
+    };
+    part_names.chunks(MOST_FILES).map(statement).collect()
+}
+
+/// One entry for each row of COPY's reply. Snowflake names a file by its whole URL.
+pub(super) fn copied_files(reply: &Rows, prefix: &str) -> Result<Vec<CopiedFile>> {
+    // "Copy executed with 0 files processed."
+    if matches!(&reply.columns[..], [only] if only.eq_ignore_ascii_case("status")) {
+        return Ok(Vec::new());
+    }
+    let copied = |row: &Vec<Option<String>>| {
+        let cell = |name: &str| {
+            let (_, cell) = reply.columns.iter().zip(row).find(|(column, _)| column.eq_ignore_ascii_case(name))?;
+            cell.as_deref()
+        };
+        let (file, status) = (cell("file")?, cell("status")?);
+        let in_folder = file.rsplit_once(prefix).filter(|(root, _)| root.is_empty() || root.ends_with('/'));
+        let complaint = || cell("first_error").map_or(status.to_owned(), |error| format!("{status}: {error}"));
+        Some(CopiedFile {
+            name: in_folder.map_or(file, |(_, name)| name).to_owned(),
+            rows_parsed: cell("rows_parsed")?.parse().ok()?,
+            rows_loaded: cell("rows_loaded")?.parse().ok()?,
+            problem: (!status.eq_ignore_ascii_case("LOADED")).then(complaint),
+        })
+    };
+    reply.rows.iter().map(copied).collect::<Option<_>>().ok_or_else(|| {
+        Error::other(format!("the reply to COPY has no counts; its columns are {}", sql::list(&reply.columns)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn statements(stage: &str, names: &[&str]) -> Vec<String> {
+        let table = TableName::new(&Ident::exact("DB"), Schema::Bronze, Ident::exact("ORDER"));
+        let header = [Ident::exact("GROUP"), Ident::exact("B")];
+        statements_for(&stage.parse().unwrap(), &table, "a/2026-01-15T09:15/1/", &header, Compression::Zstd, names)
+    }
+
+    fn reply(columns: &[&str], rows: &[&[&str]]) -> Rows {
+        let row = |row: &&[&str]| row.iter().map(|cell| Some(cell.to_string()).filter(|c| !c.is_empty())).collect();
+        Rows { columns: columns.iter().map(|name| name.to_string()).collect(), rows: rows.iter().map(row).collect() }
+    }
+
+    #[test]
+    fn names_location_and_files_are_quoted() {
+        let [statement] = &statements("ops.lake", &["p'0", "p1"])[..] else { panic!() };
+        let start = "COPY INTO \"DB\".\"BRONZE\".\"ORDER\" (\"GROUP\", \"B\")\n\
+                     FROM '@\"DB\".\"OPS\".\"LAKE\"/a/2026-01-15T09:15/1/'\nFILES = ('p''0', 'p1')\n";
+        assert!(statement.starts_with(start), "{statement}");
+        assert!(statements("@shared.ops.lake", &["p"])[0].contains("'@\"SHARED\".\"OPS\".\"LAKE\"/a/"));
+        assert!(["lake", "a.b.c.d", "ops.lake/path", "ops."].iter().all(|bad| bad.parse::<Stage>().is_err()));
+    }
+
+    #[test]
+    fn files_go_in_groups_of_a_thousand() {
+        let files_in = |parts| -> Vec<usize> {
+            statements("ops.lake", &vec!["part"; parts]).iter().map(|sql| sql.matches("'part'").count()).collect()
+        };
+        assert_eq!([files_in(0), files_in(1000), files_in(2001)], [vec![], vec![1000], vec![1000, 1000, 1]]);
+    }
+
+    #[test]
+    fn the_reply_is_matched_to_part_names() {
+        let columns = ["file", "status", "rows_parsed", "rows_loaded", "first_error"];
+        let rows: [&[&str]; 2] =
+            [&["s3://b/root/a/1/p0", "LOADED", "4", "4", ""], &["s3://b/xa/1/p1", "PARTIALLY_LOADED", "4", "3", "bad"]];
+        let files = copied_files(&reply(&columns, &rows), "a/1/").unwrap();
+        let seen: Vec<_> =
+            files.iter().map(|f| (&*f.name, f.rows_parsed, f.rows_loaded, f.problem.as_deref())).collect();
+        assert_eq!(seen, [("p0", 4, 4, None), ("s3://b/xa/1/p1", 4, 3, Some("PARTIALLY_LOADED: bad"))]);
+    }
+
+    #[test]
+    fn no_files_processed_is_no_entries_and_another_shape_is_an_error() {
+        let nothing = reply(&["status"], &[&["Copy executed with 0 files processed."]]);
+        assert_eq!(copied_files(&nothing, "a/"), Ok(vec![]));
+        assert!(copied_files(&reply(&["file", "status"], &[&["p0", "LOADED"]]), "a/").is_err());
+    }
+}

@@ -1,0 +1,141 @@
+//! An environment's `snowflake:` block.
+
+use std::{path::PathBuf, str::FromStr};
+
+use super::Stage;
+use crate::{
+    config::{Fields, Period, Setting},
+    domain::{Result, Secret},
+    runtime::network::Endpoint,
+};
+
+const DOMAIN: &str = ".snowflakecomputing.com";
+
+#[derive(Clone)]
+pub struct Settings {
+    pub(super) account: Setting<Account>,
+    pub(super) url: Setting<ServerUrl>,
+    pub(super) user: Setting<String>,
+    pub(super) role: Setting<String>,
+    pub(super) warehouse: Setting<String>,
+    stage: Setting<Stage>,
+    pub(super) private_key_file: Setting<PathBuf>,
+    pub(super) private_key: Setting<Secret>,
+    pub(super) private_key_passphrase: Setting<Secret>,
+    pub(super) token: Setting<Secret>,
+    pub(super) oauth_token: Setting<Secret>,
+    pub(super) password: Setting<Secret>,
+    pub(super) lock_timeout: Setting<Period>,
+    pub(super) statement_timeout: Setting<Period>,
+}
+
+impl Settings {
+    /// The account, spelt the same however it was written.
+    pub fn account_identifier(&self) -> String {
+        self.account.shown().unwrap_or_default().to_ascii_lowercase().trim_end_matches(DOMAIN).to_owned()
+    }
+
+    pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        fields.require("account");
+        fields.require("user");
+        Some(Self {
+            account: Setting::read(fields, "account"),
+            url: Setting::read(fields, "url"),
+            user: Setting::read(fields, "user"),
+            role: Setting::read(fields, "role"),
+            warehouse: Setting::read(fields, "warehouse"),
+            stage: Setting::read(fields, "stage"),
+            private_key_file: Setting::read(fields, "private_key_file"),
+            private_key: Setting::read(fields, "private_key"),
+            private_key_passphrase: Setting::read(fields, "private_key_passphrase"),
+            token: Setting::read(fields, "token"),
+            oauth_token: Setting::read(fields, "oauth_token"),
+            password: Setting::read(fields, "password"),
+            lock_timeout: Setting::read(fields, "lock_timeout"),
+            statement_timeout: Setting::read(fields, "statement_timeout"),
+        })
+    }
+
+    pub fn account_as_written(&self) -> &str {
+        self.account.as_written()
+    }
+
+    pub fn stage(&self) -> Result<Stage> {
+        Ok(self.stage.get()?.unwrap_or_default())
+    }
+}
+
+/// An account identifier: `myorg-myaccount`, or a locator with its region, as in `xy12345.eu-west-1.privatelink`.
+#[derive(Clone)]
+pub struct Account {
+    /// Without region or cloud and in upper case, as a sign-in and a JWT need it.
+    pub name: String,
+    pub server: Endpoint,
+}
+
+impl FromStr for Account {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.to_ascii_lowercase();
+        let identifier = text.strip_suffix(DOMAIN).unwrap_or(&text);
+        let is_label =
+            |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        if !identifier.split('.').all(is_label) {
+            return Err("write the account identifier, such as myorg-myaccount; an address belongs in `url`");
+        }
+        let (name, region) = identifier.split_once('.').unwrap_or((identifier, ""));
+        let name = if region == "global" { name.split_once('-').map_or(name, |(name, _)| name) } else { name };
+        let domain = if region.starts_with("cn-") { ".snowflakecomputing.cn" } else { DOMAIN };
+        // Snowflake serves both spellings, and a certificate is only valid for the one with hyphens.
+        let server = format!("https://{}{domain}", identifier.replace('_', "-")).parse()?;
+        Ok(Self { name: name.to_ascii_uppercase(), server })
+    }
+}
+
+/// An address that credentials may be sent to.
+#[derive(Clone)]
+pub struct ServerUrl(pub Endpoint);
+
+impl FromStr for ServerUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let server: Endpoint = text.parse()?;
+        if server.0.scheme() != "https" && !server.is_loopback() {
+            return Err("credentials go over plain HTTP only to this machine; use https://");
+        }
+        if server.0.as_str().trim_end_matches('/') != server.0.origin().ascii_serialization() {
+            return Err("write only the scheme, host and port");
+        }
+        Ok(Self(server))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_account_gives_its_bare_name_and_its_host() {
+        for (written, name, host) in [
+            ("MyOrg-My_Account", "MYORG-MY_ACCOUNT", "myorg-my-account.snowflakecomputing.com"),
+            ("xy123.eu-west-1.privatelink", "XY123", "xy123.eu-west-1.privatelink.snowflakecomputing.com"),
+            ("xy123.us-east-2.aws.snowflakecomputing.com", "XY123", "xy123.us-east-2.aws.snowflakecomputing.com"),
+            ("xy123-abc.global", "XY123", "xy123-abc.global.snowflakecomputing.com"),
+        ] {
+            let account: Account = written.parse().unwrap();
+            assert_eq!((account.name.as_str(), account.server.0.host_str()), (name, Some(host)));
+        }
+        for bad in ["https://xy123", "host.example/", "a..b", "a@b", "a b"] {
+            assert!(bad.parse::<Account>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn plain_http_is_for_loopback_only() {
+        let accepted = |text: &str| text.parse::<ServerUrl>().is_ok();
+        assert!(["http://127.0.0.1:8100", "https://db.example:8443/"].into_iter().all(accepted));
+        assert!(!["http://db.example", "https://db.example/console", "https://u@db.example"].into_iter().any(accepted));
+    }
+}

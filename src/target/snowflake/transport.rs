@@ -1,0 +1,145 @@
+//! One HTTP exchange with Snowflake, and whether a failed one may be repeated.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::{Client, RequestBuilder, header, redirect};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+use url::Url;
+
+use crate::{
+    domain::{Error, Result, Secret},
+    runtime::{
+        network::{self, Endpoint, causes, is_passing, unanswered},
+        retry::Backoff,
+    },
+};
+
+/// Snowflake holds a request for about 45 seconds before it answers that the statement is still running.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+/// A statement sent on a connection that a gateway has dropped cannot be sent again, so none is kept for long.
+const LONGEST_IDLE: Duration = Duration::from_secs(4);
+const ADDRESS_REMEDY: &str = "check `snowflake.account` and `snowflake.url`, and the account's network policy";
+
+/// The envelope of every answer. SQL and sign-in errors come in it too, with HTTP 200.
+#[derive(Deserialize)]
+pub struct Reply {
+    pub success: bool,
+    code: Option<String>,
+    message: Option<String>,
+    data: Option<Box<RawValue>>,
+}
+
+impl Reply {
+    pub fn code(&self) -> &str {
+        self.code.as_deref().unwrap_or_default()
+    }
+
+    pub fn message(&self) -> &str {
+        self.message.as_deref().unwrap_or("no reason given")
+    }
+
+    pub fn data<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(self.data.as_deref().map_or("{}", RawValue::get))
+            .map_err(|cause| Error::other(format!("cannot read Snowflake's reply: {cause}")))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resend {
+    /// The request does no harm twice.
+    Freely,
+    /// Only when no connection was made, so that it cannot have arrived.
+    IfNeverSent,
+}
+
+pub struct Transport {
+    pub http: Client,
+    server: Url,
+}
+
+impl Transport {
+    pub fn new(server: &Endpoint) -> Result<Self> {
+        let http = network::client_builder(server)?
+            // Following a redirect would send the statement again.
+            .redirect(redirect::Policy::none())
+            .read_timeout(LONGEST_SILENCE)
+            .pool_idle_timeout(LONGEST_IDLE)
+            .build()
+            .map_err(|cause| Error::config(format!("cannot set up HTTPS for Snowflake: {}", causes(&cause))))?;
+        Ok(Self { http, server: server.0.clone() })
+    }
+
+    /// `path` on the account's server. It is never another server, because the request will carry a token.
+    pub fn url(&self, path: &str) -> Result<Url> {
+        let url = self.server.join(path).ok().filter(|url| url.origin() == self.server.origin());
+        url.ok_or_else(|| Error::other("Snowflake's reply points to another server").with_remedy(ADDRESS_REMEDY))
+    }
+
+    /// Sends what `request` builds, with `token` if there is one.
+    pub async fn exchange(
+        &self,
+        action: &str,
+        resend: Resend,
+        token: Option<&Secret>,
+        request: impl Fn(&Client) -> Result<RequestBuilder>,
+    ) -> Result<Reply> {
+        let action = format!("{action} at {}", self.server.origin().ascii_serialization());
+        let mut backoff = Backoff::default();
+        loop {
+            let mut request = request(&self.http)?.header(header::ACCEPT, "application/snowflake");
+            if let Some(token) = token {
+                request = request.header(header::AUTHORIZATION, format!("Snowflake Token=\"{}\"", token.expose()));
+            }
+            let fault = match fetch(request).await {
+                Ok(body) => match serde_json::from_slice(&body) {
+                    Ok(reply) => return Ok(reply),
+                    Err(_) => Fault::Garbled,
+                },
+                Err(fault) => fault,
+            };
+            let error = match fault {
+                Fault::Status(status) if token.is_none() && !is_passing(status) => {
+                    Error::config(fault.error(&action).message()).with_remedy(ADDRESS_REMEDY)
+                }
+                _ => fault.error(&action),
+            };
+            if resend == Resend::IfNeverSent && !matches!(fault, Fault::NeverSent(_)) {
+                return Err(error);
+            }
+            backoff.pause(error).await?;
+        }
+    }
+}
+
+/// Why a request has no usable answer.
+pub enum Fault {
+    NeverSent(String),
+    Broken(String),
+    Status(u16),
+    Garbled,
+}
+
+impl Fault {
+    pub fn error(&self, action: &str) -> Error {
+        match self {
+            Self::NeverSent(why) | Self::Broken(why) => unanswered(action, why),
+            Self::Status(status) => unanswered(action, &format!("the server answered HTTP {status}")),
+            Self::Garbled => unanswered(action, "the answer is cut short, or is not Snowflake's"),
+        }
+    }
+}
+
+pub async fn fetch(request: RequestBuilder) -> Result<Bytes, Fault> {
+    // The URL is left out because that of a result chunk is signed.
+    let fault = |cause: reqwest::Error| {
+        let kind = if cause.is_connect() { Fault::NeverSent } else { Fault::Broken };
+        kind(causes(&cause.without_url()))
+    };
+    let response = request.send().await.map_err(fault)?;
+    if !response.status().is_success() {
+        return Err(Fault::Status(response.status().as_u16()));
+    }
+    response.bytes().await.map_err(fault)
+}
