@@ -3,7 +3,7 @@
 use super::{Failure, print, table::printable};
 use crate::{
     commands::doctor::{self, Check},
-    domain::Error,
+    domain::{Error, Subject},
     engine::{Job, Status, Summary},
     runtime::shutdown,
 };
@@ -15,7 +15,7 @@ pub fn run(job: &Job<'_>, json: bool, summary: &mut Summary) -> Result<(), Failu
             let Some(error) = check.error.clone() else { continue };
             // The list gives cause and remedy, and a terminal should not show them twice.
             let error = if json { error } else { Error::new(error.kind(), "failed") };
-            summary.fail(error.within(format_args!("client {}, check `{}`", client.name, check.check)));
+            summary.fail(error.of(Subject::client(&client.name).and("check", format_args!("`{}`", check.check))));
         }
         if !json {
             print(&format!("\nClient {}\n{}", client.name, list(&checks)))?;

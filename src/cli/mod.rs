@@ -162,7 +162,7 @@ fn validate(project: &Project, request: &Request, run: &RunId) -> Result<(), Fai
     };
     for (client, pipeline) in &job.pipelines {
         if let Some(feature) = pipeline.source.lacking_feature() {
-            tracing::warn!("{}", Error::lacks_feature(feature).within(engine::place(client, pipeline)));
+            tracing::warn!("{}", Error::lacks_feature(feature).of(engine::place(client, pipeline)));
         }
     }
     for folder in project.folders_of_nobody() {

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use super::secret::redact;
+use super::{secret::redact, sql};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -34,6 +34,37 @@ impl ErrorKind {
     }
 }
 
+/// What other code may need to know of a failure, so that it never reads the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// A signal stopped the work.
+    Cancelled,
+    /// Something that was stored can no longer be understood.
+    Damaged,
+}
+
+/// Whose work failed, from the outside in: `client acme, pipeline orders`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Subject(Vec<(&'static str, String)>);
+
+impl Subject {
+    pub fn client(name: impl fmt::Display) -> Self {
+        Self::default().and("client", name)
+    }
+
+    #[must_use]
+    pub fn and(mut self, role: &'static str, name: impl fmt::Display) -> Self {
+        self.0.push((role, name.to_string()));
+        self
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&sql::list(self.0.iter().map(|(role, name)| format!("{role} {name}"))))
+    }
+}
+
 /// Says where, why and what to do. Known secrets are removed whenever it is shown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
@@ -41,11 +72,14 @@ pub struct Error {
     message: String,
     remedy: Option<String>,
     retry: bool,
+    reason: Option<Reason>,
+    subject: Subject,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), remedy: None, retry: kind == ErrorKind::Transient }
+        let retry = kind == ErrorKind::Transient;
+        Self { kind, message: message.into(), remedy: None, retry, reason: None, subject: Subject::default() }
     }
 
     pub fn config(message: impl Into<String>) -> Self {
@@ -104,6 +138,34 @@ impl Error {
     pub fn within(mut self, place: impl fmt::Display) -> Self {
         self.message = format!("{place}: {}", self.message);
         self
+    }
+
+    /// Names `subject` in front of the message, and keeps it for JSON logs.
+    #[must_use]
+    pub fn of(self, subject: Subject) -> Self {
+        let named = self.within(&subject);
+        Self { subject, ..named }
+    }
+
+    /// The same, with the file that defines the subject.
+    #[must_use]
+    pub fn of_defined(self, subject: Subject, origin: &str) -> Self {
+        let named = self.within(format_args!("{subject} ({origin})"));
+        Self { subject, ..named }
+    }
+
+    #[must_use]
+    pub fn because(self, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..self }
+    }
+
+    pub fn is(&self, reason: Reason) -> bool {
+        self.reason == Some(reason)
+    }
+
+    /// Each role, such as `client`, with its name.
+    pub fn subject(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.subject.0.iter().map(|(role, name)| (*role, name.as_str()))
     }
 
     pub fn kind(&self) -> ErrorKind {

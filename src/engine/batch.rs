@@ -96,7 +96,7 @@ impl<'a> Run<'a> {
 
     pub fn fail(&mut self, error: Error, summary: &mut Summary) {
         (self.report.status, self.report.error) = (Status::of(&error), Some(error.message()));
-        summary.fail(error.within(format_args!("{}, batch {}", place(self.client, self.pipeline), self.batch)));
+        summary.fail(error.of(place(self.client, self.pipeline).and("batch", &self.batch)));
     }
 
     /// Takes one of `steps`, unless an earlier one failed.

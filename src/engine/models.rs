@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Job, ModelSummary, Status, Step, Summary, TestSummary};
 use crate::{
-    domain::{Slug, TableName},
+    domain::{Slug, Subject, TableName},
     export::lineage,
     transform::{Built, Change, Node, Options, Outcome, Outcomes, Runner, Selection, Severity, Test},
 };
@@ -30,7 +30,7 @@ pub fn run<'j>(
             (report.change, report.rows, report.quarantined) =
                 (Some(built.change.as_str()), built.rows, built.quarantined);
         }
-        (report.status, report.error) = judge(job, outcome, &place_of(node), summary);
+        (report.status, report.error) = judge(job, outcome, (subject_of(node), &node.origin), summary);
         summary.models.push(report);
     }
     for (test, outcome) in outcomes.tests {
@@ -39,8 +39,8 @@ pub fn run<'j>(
             Outcome::Found { failures, .. } => Some(*failures),
             _ => None,
         };
-        let place = format!("client {}, test {} ({})", test.client, test.name, test.origin);
-        let (status, error) = judge(job, outcome, &place, summary);
+        let subject = Subject::client(&test.client).and("test", &test.name);
+        let (status, error) = judge(job, outcome, (subject, &test.origin), summary);
         summary.tests.push(TestSummary {
             client: test.client.to_string(),
             test: test.name.clone(),
@@ -53,14 +53,19 @@ pub fn run<'j>(
 }
 
 /// The status and message to report. A failure is added to `summary`.
-fn judge(job: &Job<'_>, outcome: Outcome, place: &str, summary: &mut Summary) -> (Status, Option<String>) {
+fn judge(
+    job: &Job<'_>,
+    outcome: Outcome,
+    (subject, origin): (Subject, &str),
+    summary: &mut Summary,
+) -> (Status, Option<String>) {
     match outcome {
         Outcome::Passed | Outcome::Built(Built { failed_test: None, .. }) => (Status::Ok, None),
         Outcome::Skipped(blocker) => (Status::Skipped, Some(format!("waits for {blocker}"))),
         // The user asked for some pipelines only, so what needs the others is not yet due.
         Outcome::LacksInput(error) if !job.request.pipelines.is_empty() => (Status::Skipped, Some(error.message())),
         Outcome::Found { error, severity: Severity::Warn, .. } => {
-            tracing::warn!("{place}: {}", error.message());
+            tracing::warn!("{subject} ({origin}): {}", error.message());
             (Status::Warned, Some(error.message()))
         }
         Outcome::Built(Built { failed_test: Some(error), .. })
@@ -68,7 +73,7 @@ fn judge(job: &Job<'_>, outcome: Outcome, place: &str, summary: &mut Summary) ->
         | Outcome::LacksInput(error)
         | Outcome::Failed(error) => {
             let verdict = (Status::of(&error), Some(error.message()));
-            summary.fail(error.within(place));
+            summary.fail(error.of_defined(subject, origin));
             verdict
         }
     }
@@ -82,7 +87,7 @@ pub fn catch_up(job: &Job<'_>, readers: &[TableName], summary: &mut Summary) {
             Outcome::Failed(error) => tracing::warn!("{} could not catch up: {error}", node.table.label()),
             // The coming load moves the tests on to its own batch, so this is the only time that anyone is told.
             Outcome::Built(Built { failed_test: Some(error), change, .. }) if change != Change::Unchanged => {
-                summary.fail(error.within(place_of(node)));
+                summary.fail(error.of_defined(subject_of(node), &node.origin));
             }
             _ => {}
         }
@@ -102,8 +107,8 @@ pub fn reads_through<'g>(node: &'g Node, writer: impl Fn(&TableName) -> Option<&
     found
 }
 
-fn place_of(node: &Node) -> String {
-    format!("client {}, model {} ({})", node.client, node.name(), node.origin)
+fn subject_of(node: &Node) -> Subject {
+    Subject::client(&node.client).and("model", node.name())
 }
 
 fn execute<'j>(

@@ -3,15 +3,13 @@
 use serde::Serialize;
 
 use crate::{
-    domain::{BatchId, Error, ErrorKind, Result, Slug, TableName},
+    domain::{BatchId, Error, ErrorKind, Reason, Result, Slug, Subject, TableName},
     project::{Client, Pipeline},
-    runtime::shutdown,
     transform::Node,
 };
 
-/// How a pipeline's failure opens. JSON logs take their `client` and `pipeline` from it.
-pub fn place(client: &Client, pipeline: &Pipeline) -> String {
-    format!("client {}, pipeline {}", client.name, pipeline.name)
+pub fn place(client: &Client, pipeline: &Pipeline) -> Subject {
+    Subject::client(&client.name).and("pipeline", &pipeline.name)
 }
 
 #[derive(Default)]
@@ -28,7 +26,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn fail(&mut self, error: Error) {
-        let is_same_signal = shutdown::caused(&error) && self.errors.iter().any(shutdown::caused);
+        let is_same_signal = error.is(Reason::Cancelled) && self.errors.iter().any(|it| it.is(Reason::Cancelled));
         if !is_same_signal && !self.errors.contains(&error) {
             self.errors.push(error);
         }

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::Attempt;
 use crate::{
-    domain::{AttemptId, BatchId, Error, Result, Slug},
+    domain::{AttemptId, BatchId, Error, Reason, Result, Slug},
     lake::manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
     runtime::activity::Meter,
     storage::Lake,
@@ -153,7 +153,9 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8], url: &str) -> Result<T> 
         format_version: u32,
     }
     let damaged = |cause: serde_json::Error| {
-        Error::other(format!("{url} is damaged: {cause}")).with_remedy("remove that file and run the batch again")
+        Error::other(format!("{url} is damaged: {cause}"))
+            .because(Reason::Damaged)
+            .with_remedy("remove that file and run the batch again")
     };
     let Versioned { format_version } = serde_json::from_slice(bytes).map_err(damaged)?;
     if format_version > FORMAT_VERSION {

@@ -164,7 +164,7 @@ fn read_or_create(table: &HistoryTable, session: &mut dyn Session, is_embedded: 
 
 fn failure(file: &str, statement: &Statement, cause: Error) -> Error {
     let place = format!("{file}:{}", statement.line);
-    if shutdown::caused(&cause) {
+    if cause.is(crate::domain::Reason::Cancelled) {
         return cause.within(place);
     }
     // Masked before it is cut, or half a secret would get through.

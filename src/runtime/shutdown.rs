@@ -4,9 +4,7 @@ use std::sync::LazyLock;
 
 use tokio::sync::watch;
 
-use crate::domain::{Error, Result};
-
-const STOPPED: &str = "stopped by a signal";
+use crate::domain::{Error, Reason, Result};
 
 static REQUESTED: LazyLock<watch::Sender<bool>> = LazyLock::new(|| watch::Sender::new(false));
 
@@ -41,11 +39,6 @@ pub async fn requested() -> Error {
     interrupted()
 }
 
-/// Whether `error` says only where the request found the work.
-pub fn caused(error: &Error) -> bool {
-    error.message().ends_with(STOPPED)
-}
-
 fn interrupted() -> Error {
-    Error::transient(STOPPED).with_remedy("run the same command again")
+    Error::transient("stopped by a signal").because(Reason::Cancelled).with_remedy("run the same command again")
 }

@@ -23,9 +23,9 @@ pub struct Lines {
 
 impl Lines {
     pub fn error(&self, level: Level, error: &Error) {
-        let (message, mut fields) = (error.message(), Fields::default());
-        place_of(&message).for_each(|(key, value)| fields.set(key, value));
-        fields.set("message", &message);
+        let mut fields = Fields::default();
+        error.subject().for_each(|(key, value)| fields.set(key, value));
+        fields.set("message", &error.message());
         fields.0.insert("kind".to_owned(), json!(error.kind()));
         fields.0.insert("remedy".to_owned(), json!(error.remedy()));
         self.write(level, fields);
@@ -54,16 +54,6 @@ impl Lines {
         }
         let _ = io::stderr().write_all((text + "\n").as_bytes());
     }
-}
-
-/// The names in a failure's opening, such as `client acme, pipeline orders, batch 2026-01-15: `.
-fn place_of(message: &str) -> impl Iterator<Item = (&str, &str)> {
-    let opening = message.split_once(": ").map_or("", |(opening, _)| opening);
-    opening.split(", ").map_while(|part| {
-        let (key, rest) = part.split_once(' ')?;
-        let name = rest.split(" (").next().filter(|name| !name.contains(' '))?;
-        ["client", "pipeline", "batch", "model", "test"].contains(&key).then_some((key, name))
-    })
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {

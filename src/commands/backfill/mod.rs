@@ -33,14 +33,14 @@ pub fn backfill(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Resu
     for (client, pipeline, batches) in ranges.into_iter().filter(|(client, ..)| !held.contains(&&client.name)) {
         match fill(job, &lakes, (client, pipeline), &batches, options, summary) {
             Ok(()) => begun.push((client, pipeline)),
-            Err(error) => summary.fail(error.within(place(client, pipeline))),
+            Err(error) => summary.fail(error.of(place(client, pipeline))),
         }
     }
     // The notes go together, or resuming one pipeline would start those before it over.
     let is_cut_short = summary.errors.iter().any(|error| error.kind() == ErrorKind::Transient);
     for (client, pipeline) in begun.into_iter().filter(|_| !is_cut_short) {
         if let Err(error) = lakes.folder(client, pipeline).change_note(|note: &mut Backfilling| note.range = None) {
-            summary.fail(error.within(place(client, pipeline)));
+            summary.fail(error.of(place(client, pipeline)));
         }
     }
     // Models take the batches that did load.

@@ -79,7 +79,7 @@ pub fn plan(job: &Job<'_>) -> Result<Plan> {
     let (mut pipelines, mut batches) = (Vec::new(), Vec::new());
     for (client, pipeline) in &job.pipelines {
         let planned = plan_pipeline(job, client, pipeline, now, &mut rehearsal)
-            .map_err(|error| error.within(place(client, pipeline)))?;
+            .map_err(|error| error.of(place(client, pipeline)))?;
         batches.push((&pipeline.table, planned.batch_id.clone()));
         pipelines.push(planned);
     }

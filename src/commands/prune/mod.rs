@@ -45,7 +45,7 @@ pub fn prune(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<
         if let Err(error) =
             prune_pipeline(job, (client, pipeline), lakes.folder(client, pipeline), options, &mut removals)
         {
-            summary.fail(error.within(place(client, pipeline)));
+            summary.fail(error.of(place(client, pipeline)));
         }
     }
     Ok(removals)

@@ -28,7 +28,7 @@ pub fn replay(job: &Job<'_>, range: &Range, summary: &mut Summary) -> Result<()>
     for &(client, pipeline) in job.pipelines.iter().filter(|(client, _)| !held.contains(&&client.name)) {
         match replay_pipeline(job, (client, pipeline), lakes.folder(client, pipeline), range, summary) {
             Ok(any) => found |= any,
-            Err(error) => summary.fail(error.within(place(client, pipeline))),
+            Err(error) => summary.fail(error.of(place(client, pipeline))),
         }
     }
     if found {

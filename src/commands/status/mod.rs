@@ -79,7 +79,7 @@ impl Survey<'_> {
             {
                 problems.add(Level::Error, "unreadable", format!("cannot be read: {}", error.message()), &["doctor"]);
                 status.error = Some(error.message());
-                summary.fail(error.within(format_args!("client {}", client.name)));
+                summary.fail(error.of(crate::domain::Subject::client(&client.name)));
             }
             if let Some(error) = self.job.model_problems(client).first() {
                 problems.add(Level::Error, "invalid_models", error.message(), &["validate"]);

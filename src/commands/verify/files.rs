@@ -2,7 +2,7 @@
 
 use super::Verifier;
 use crate::{
-    domain::{Error, ErrorKind, Result},
+    domain::{Error, ErrorKind, Reason, Result},
     lake::{
         Attempt,
         manifest::{StageManifest, StoredFile},
@@ -85,5 +85,5 @@ impl Verifier<'_> {
 
 /// A manifest that cannot be understood is a finding. A lake that cannot be reached is not.
 fn as_difference(error: Error) -> Result<String> {
-    if error.message().contains(" is damaged: ") { Ok(error.message()) } else { Err(error) }
+    if error.is(Reason::Damaged) { Ok(error.message()) } else { Err(error) }
 }

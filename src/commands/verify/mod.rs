@@ -50,11 +50,11 @@ pub fn verify(job: &Job<'_>, range: &Range, shell_line: ShellLine<'_>, summary: 
         match Verifier::run(job, client, pipeline, lakes.folder(client, pipeline), range, shell_line) {
             Ok(proof) => {
                 for Difference { batch_id, problem, repair, .. } in &proof.differences {
-                    summary.fail(Error::refused(format!("{place}, batch {batch_id}: {problem}")).with_remedy(repair));
+                    summary.fail(Error::refused(problem).of(place.clone().and("batch", batch_id)).with_remedy(repair));
                 }
                 proofs.push(proof);
             }
-            Err(error) => summary.fail(error.within(place)),
+            Err(error) => summary.fail(error.of(place)),
         }
     }
     if summary.errors.is_empty() && proofs.iter().all(|proof| proof.batches == 0) {

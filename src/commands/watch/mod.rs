@@ -11,7 +11,7 @@ use std::{collections::HashMap, time::Duration};
 use jiff::Timestamp;
 
 use crate::{
-    domain::{AttemptId, BatchId, Error, ErrorKind, Result, RunId},
+    domain::{AttemptId, BatchId, Error, ErrorKind, Reason, Result, RunId},
     engine::{Job, Request, Status, Step, Summary, place},
     lake::{PipelineFolder, notes::Watching},
     project::{Client, Pipeline, Trigger},
@@ -45,7 +45,11 @@ pub fn watch(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<
         for watcher in &mut watchers {
             let mut outcome = Summary::default();
             watcher.poll(job, &mut outcome);
-            outcome.errors.iter().filter(|error| !shutdown::caused(error)).for_each(|error| tracing::error!("{error}"));
+            outcome
+                .errors
+                .iter()
+                .filter(|error| !error.is(Reason::Cancelled))
+                .for_each(|error| tracing::error!("{error}"));
         }
         if sleep(interval).is_err() {
             tracing::info!("stopped");
@@ -90,7 +94,7 @@ impl<'a> Watcher<'a> {
 
     fn poll(&mut self, job: &Job<'_>, summary: &mut Summary) {
         if let Err(error) = shutdown::check().and_then(|()| self.try_poll(job, summary)) {
-            summary.fail(error.within(place(self.client, self.pipeline)));
+            summary.fail(error.of(place(self.client, self.pipeline)));
         }
     }
 

@@ -126,7 +126,7 @@ impl<'a> HandOver<'a> {
             Err(blocker) => (Status::Skipped, Some(format!("waits for {}", blocker.full_label()))),
             Ok(Err(error)) => {
                 let message = error.message();
-                summary.fail(error.within(format_args!("client {client}")));
+                summary.fail(error.of(crate::domain::Subject::client(&client)));
                 (Status::Failed, Some(message))
             }
         };

@@ -23,7 +23,7 @@ pub fn write_new(job: &Job<'_>, summary: &mut Summary) {
         });
         match written {
             Ok(written) => summary.migrations.extend(written),
-            Err(error) => summary.fail(error.within(place(client, pipeline))),
+            Err(error) => summary.fail(error.of(place(client, pipeline))),
         }
     }
 }

@@ -211,6 +211,6 @@ fn target<'j>(job: &'j Job<'_>, client: &Client) -> Result<Target<'j>> {
 
 /// The value, or nothing once its errors are in `summary`.
 fn note<T>(client: &Client, result: Result<T, Vec<Error>>, summary: &mut Summary) -> Option<T> {
-    let fail = |error: Error| summary.fail(error.within(format_args!("client {}", client.name)));
+    let fail = |error: Error| summary.fail(error.of(crate::domain::Subject::client(&client.name)));
     result.map_err(|errors| errors.into_iter().for_each(fail)).ok()
 }
