@@ -7,10 +7,10 @@ use std::{
 
 use clap::Args;
 
-use super::{Context, Failure, print, write_file};
+use super::{Context, Failure, Models, print, write_file};
 use crate::{
     domain::{Error, Slug},
-    engine::{Request, Summary},
+    engine::{Choice, Summary},
     export::airflow,
 };
 
@@ -25,19 +25,19 @@ pub struct AirflowArgs {
 }
 
 pub fn run(context: &Context<'_>, args: AirflowArgs, summary: &mut Summary) -> Result<(), Failure> {
-    let request = Request { clients: args.client, ..Request::default() };
-    let (project, job) = (&context.project, context.job_with_models(&request)?);
+    let choice = Choice { clients: args.client, ..Choice::default() };
+    let (project, scope) = (&context.project, context.scope(choice, Models::Needed)?);
     let folder = args.output.unwrap_or_else(|| project.root.join("dags"));
     if folder == Path::new("-") {
-        let [client] = job.clients[..] else {
+        let [client] = scope.clients[..] else {
             return Err(Error::config("only one client's DAG can be printed").with_remedy("pass --client").into());
         };
-        return Ok(print(&airflow::dag(&job, client)?)?);
+        return Ok(print(&airflow::dag(&scope, client)?)?);
     }
     let mut written = Vec::new();
-    for client in &job.clients {
+    for client in &scope.clients {
         let file = folder.join(format!("medalist_{}_{}.py", project.environment.name, client.name));
-        match airflow::dag(&job, client).and_then(|text| replace(&file, &text)) {
+        match airflow::dag(&scope, client).and_then(|text| replace(&file, &text)) {
             Ok(()) => written.push(file.display().to_string()),
             Err(error) => summary.fail(error),
         }

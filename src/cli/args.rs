@@ -164,7 +164,7 @@ pub struct RangeArgs {
     pub to: Option<BatchId>,
 }
 
-impl From<RangeArgs> for crate::engine::Range {
+impl From<RangeArgs> for crate::commands::Range {
     fn from(RangeArgs { from, to }: RangeArgs) -> Self {
         Self { from, to }
     }

@@ -1,16 +1,18 @@
 //! `medalist doctor`: each client's checks, as a list.
 
-use super::{Failure, print, table::printable};
+use super::{Context, Failure, Models, print, table::printable};
 use crate::{
     commands::doctor::{self, Check},
     domain::{Error, Subject},
-    engine::{Job, Status, Summary},
+    engine::{Choice, Status, Summary},
     runtime::shutdown,
 };
 
-pub fn run(job: &Job<'_>, json: bool, summary: &mut Summary) -> Result<(), Failure> {
-    for client in &job.clients {
-        let checks = doctor::examine(job, client);
+pub fn run(context: &Context<'_>, choice: Choice, summary: &mut Summary) -> Result<(), Failure> {
+    let (scope, site, json) = (context.scope(choice, Models::Unused)?, context.site(), context.global.json);
+    let mut all = Vec::new();
+    for client in &scope.clients {
+        let checks = doctor::examine(&site, client);
         for check in &checks {
             let Some(error) = check.error.clone() else { continue };
             // The list gives cause and remedy, and a terminal should not show them twice.
@@ -20,7 +22,8 @@ pub fn run(job: &Job<'_>, json: bool, summary: &mut Summary) -> Result<(), Failu
         if !json {
             print(&format!("\nClient {}\n{}", client.name, list(&checks)))?;
         }
-        summary.checks.extend(checks);
+        all.extend(checks);
+        summary.attach("checks", &all)?;
         shutdown::check()?;
     }
     Ok(())

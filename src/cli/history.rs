@@ -6,7 +6,7 @@ use clap::{Args, builder::BoolishValueParser};
 use serde_json::json;
 
 use super::{
-    Context, Failure,
+    Context, Failure, Models,
     args::{RangeArgs, ScopeArgs},
     shell::shell_line,
     summary::{for_people, number},
@@ -16,7 +16,7 @@ use crate::{
     commands::{backfill, prune, replay, verify},
     config::Period,
     domain::{BatchId, sql, wording::count},
-    engine::{Request, Status, Summary},
+    engine::{Options, Status, Summary},
 };
 
 #[derive(Args)]
@@ -77,10 +77,10 @@ pub struct PruneArgs {
 }
 
 pub fn backfill(context: &Context<'_>, args: BackfillArgs, summary: &mut Summary) -> Result<(), Failure> {
-    let request = Request { sample: args.sample, force: args.force, ..args.scope.into() };
+    let asked = (args.scope.into(), Options { sample: args.sample, force: args.force, ..Options::default() });
     let (range, parallel) = (args.range.into(), args.parallel.get().into());
     let options = backfill::Options { range, missing_only: args.missing_only, parallel };
-    backfill::backfill(&context.job_with_models(&request)?, &options, summary)?;
+    context.with_engine(asked, Models::Needed, |engine| backfill::backfill(engine, &options, summary))?;
 
     let (mut text, mut lists) = (for_people(summary, context.global), json!({}));
     for (status, key, label) in [(Status::Failed, "failed", "Failed"), (Status::NoData, "no_data", "No data yet")] {
@@ -100,13 +100,13 @@ pub fn backfill(context: &Context<'_>, args: BackfillArgs, summary: &mut Summary
 
 pub fn replay(context: &Context<'_>, args: ReplayArgs, summary: &mut Summary) -> Result<(), Failure> {
     let BatchesArgs { scope, range, batch_id } = args.batches;
-    let request = Request { batch: batch_id, force: args.force, ..scope.into() };
-    let job = context.job_with_models(&request)?;
+    let (asked, range) =
+        ((scope.into(), Options { batch: batch_id, force: args.force, ..Options::default() }), range.into());
     if !args.dry_run {
-        replay::replay(&job, &range.into(), summary)?;
+        context.with_engine(asked, Models::Needed, |engine| replay::replay(engine, &range, summary))?;
         return context.show(&for_people(summary, context.global));
     }
-    let changes = replay::preview(&job, &range.into())?;
+    let changes = context.with_engine(asked, Models::Needed, |engine| replay::preview(engine, &range))?;
     summary.attach("replay", &changes)?;
     let row = |each: &replay::Change| {
         let names = [each.client.to_string(), each.pipeline.to_string(), each.batch_id.to_string()];
@@ -120,9 +120,9 @@ pub fn replay(context: &Context<'_>, args: ReplayArgs, summary: &mut Summary) ->
 }
 
 pub fn verify(context: &Context<'_>, args: BatchesArgs, summary: &mut Summary) -> Result<(), Failure> {
-    let request = Request { batch: args.batch_id, ..args.scope.into() };
     let shell_line = |words: &[&str]| shell_line(words, context.global);
-    let proofs = verify::verify(&context.job(&request)?, &args.range.into(), &shell_line, summary)?;
+    let request = verify::Request { range: &args.range.into(), batch: args.batch_id.as_ref(), shell_line: &shell_line };
+    let proofs = verify::verify(&context.scope(args.scope, Models::Unused)?, &context.site(), request, summary)?;
     summary.attach("verify", &proofs)?;
     let row = |proof: &verify::Proof| {
         let result = match (proof.differences.len(), proof.batches) {
@@ -139,7 +139,7 @@ pub fn verify(context: &Context<'_>, args: BatchesArgs, summary: &mut Summary) -
 
 pub fn prune(context: &Context<'_>, args: PruneArgs, summary: &mut Summary) -> Result<(), Failure> {
     let options = prune::Options { removes: args.yes, abandoned_after: args.abandoned_after.0 };
-    let removals = prune::prune(&context.job_with_models(&args.scope.into())?, &options, summary)?;
+    let removals = prune::prune(&context.scope(args.scope, Models::Needed)?, &context.site(), &options, summary)?;
     summary.attach("prune", &json!({"removed": args.yes, "items": removals}))?;
     let row = |each: &prune::Removal| {
         let action = match (&each.kept, if args.yes { "removed" } else { "to remove" }) {

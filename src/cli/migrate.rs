@@ -4,9 +4,10 @@ use clap::{Args, builder::BoolishValueParser};
 
 use super::{print, table};
 use crate::{
+    commands::migrate::write_new,
     domain::{Error, Result},
     engine::{
-        Job, Summary,
+        Engine, Summary,
         migrations::{self, Change, MigrationSummary, Options},
     },
 };
@@ -24,14 +25,16 @@ pub struct MigrateArgs {
     vars: Option<String>,
 }
 
-pub fn run(job: &Job<'_>, args: MigrateArgs, json: bool, summary: &mut Summary) -> Result<()> {
+pub fn run(engine: Engine<'_>, args: MigrateArgs, json: bool, summary: &mut Summary) -> Result<()> {
     match (args.new, args.dry_run) {
         (true, true) => {
             let remedy = "leave out --dry-run: --new writes a file and runs nothing";
             return Err(Error::config("--new and --dry-run do not go together").with_remedy(remedy));
         }
-        (true, false) => migrations::write_new(job, summary),
-        (false, dry_run) => migrations::migrate(job, &Options { variables: args.vars, dry_run }, summary),
+        (true, false) => write_new(engine, summary),
+        (false, dry_run) => {
+            migrations::migrate(engine.scope, engine.site, &Options { variables: args.vars, dry_run }, summary)
+        }
     }
     let text = match &summary.migrations[..] {
         _ if json => String::new(),

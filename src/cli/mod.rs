@@ -36,12 +36,12 @@ use clap::{
     CommandFactory, FromArgMatches,
     builder::{BoolishValueParser, TypedValueParser},
 };
-use context::Context;
+use context::{Context, Models};
 use logging::LogFormat;
 
 use crate::{
     domain::{Error, RunId, wording::count},
-    engine::{self, Job, Request, Step, Summary, migrations},
+    engine::{Choice, Engine, Options, Step, Summary, dbt, migrations, place},
     project::Project,
 };
 
@@ -127,67 +127,74 @@ fn execute(command: Command, global: &Global, run: &RunId, summary: &mut Summary
         Command::Replay(args) => history::replay(&context()?, args, summary),
         Command::Verify(args) => history::verify(&context()?, args, summary),
         Command::Prune(args) => history::prune(&context()?, args, summary),
-        Command::Validate(scope) => validate(&project()?, &scope.into(), run),
+        Command::Validate(scope) => validate(&context()?, scope.into()),
         Command::Doctor { client } => {
-            let request = Request { clients: client, ..Request::default() };
-            doctor::run(&context()?.job(&request)?, global.json, summary)
+            doctor::run(&context()?, Choice { clients: client, ..Choice::default() }, summary)
         }
         Command::Plan { batch, models, bootstrap } => {
-            Ok(plan::run(&context()?.job_with_models(&with_models(batch, models))?, bootstrap, global, summary)?)
+            let plan = |engine: Engine<'_>| plan::run(engine, bootstrap, global, summary);
+            context()?.with_engine(with_models(batch, models), Models::Needed, plan)
         }
-        Command::Migrate { batch, args } => {
-            Ok(migrate::run(&context()?.job(&batch.into())?, args, global.json, summary)?)
-        }
-        Command::Run { batch, models } => take(&context()?, &Step::ALL, &with_models(batch, models), summary),
-        Command::Extract(batch) => take(&context()?, &[Step::Extract], &batch.into(), summary),
-        Command::Stage(batch) => take(&context()?, &[Step::Stage], &batch.into(), summary),
-        Command::Load(batch) => take(&context()?, &[Step::Load], &batch.into(), summary),
+        Command::Migrate { batch, args } => context()?
+            .with_engine(batch.into(), Models::Unused, |engine| migrate::run(engine, args, global.json, summary)),
+        Command::Run { batch, models } => take(&context()?, &Step::ALL, with_models(batch, models), summary),
+        Command::Extract(batch) => take(&context()?, &[Step::Extract], batch.into(), summary),
+        Command::Stage(batch) => take(&context()?, &[Step::Stage], batch.into(), summary),
+        Command::Load(batch) => take(&context()?, &[Step::Load], batch.into(), summary),
         Command::Transform { batch, models } => {
-            take(&context()?, &[Step::Transform], &with_models(batch, models), summary)
+            take(&context()?, &[Step::Transform], with_models(batch, models), summary)
         }
-        Command::Test { batch, models } => take(&context()?, &[Step::Test], &with_models(batch, models), summary),
+        Command::Test { batch, models } => take(&context()?, &[Step::Test], with_models(batch, models), summary),
     }
 }
 
-fn take(context: &Context<'_>, steps: &[Step], request: &Request, summary: &mut Summary) -> Result<(), Failure> {
-    Job::new(&context.project, request, context.run, steps.iter().any(Step::needs_models))?.run(steps, summary)?;
+fn take(context: &Context<'_>, steps: &[Step], asked: (Choice, Options), summary: &mut Summary) -> Result<(), Failure> {
+    let models = if steps.iter().any(Step::needs_models) { Models::Needed } else { Models::Unused };
+    context.with_engine(asked, models, |engine| engine.run(steps, summary))?;
     context.show(&summary::for_people(summary, context.global))
 }
 
-fn validate(project: &Project, request: &Request, run: &RunId) -> Result<(), Failure> {
-    let scripts = migrations::problems(project, request);
-    let job = match Job::new(project, request, run, true) {
-        Ok(job) if scripts.is_empty() => job,
-        job => return Err(Failure([job.err().unwrap_or_default(), scripts].concat())),
-    };
-    for (client, pipeline) in &job.pipelines {
-        if let Some(feature) = pipeline.source.lacking_feature() {
-            tracing::warn!("{}", Error::lacks_feature(feature).of(engine::place(client, pipeline)));
+fn validate(context: &Context<'_>, choice: Choice) -> Result<(), Failure> {
+    let scripts = migrations::problems(&context.project, &choice);
+    let checked = context.with_engine((choice, Options::default()), Models::Needed, |engine| {
+        let scope = engine.scope;
+        for (client, pipeline) in &scope.pipelines {
+            if let Some(feature) = pipeline.source.lacking_feature() {
+                tracing::warn!("{}", Error::lacks_feature(feature).of(place(client, pipeline)));
+            }
         }
+        for folder in scope.project.folders_of_nobody() {
+            tracing::warn!("{folder} is named after no client or template, so nothing reads it");
+        }
+        let models = scope.selection()?.nodes(scope.graph()).count();
+        let counts = [(scope.clients.len(), "client"), (scope.pipelines.len(), "pipeline"), (models, "model")];
+        let dbt: String = dbt::plan(engine)?.iter().map(plan::describe_dbt).collect();
+        Ok::<_, Error>(format!("{dbt}Valid: {}.\n", counts.map(|(number, noun)| count(number as u64, noun)).join(", ")))
+    });
+    match checked {
+        Ok(text) if scripts.is_empty() => Ok(print(&text)?),
+        checked => Err(Failure([checked.err().map(|Failure(errors)| errors).unwrap_or_default(), scripts].concat())),
     }
-    for folder in project.folders_of_nobody() {
-        tracing::warn!("{folder} is named after no client or template, so nothing reads it");
-    }
-    let models = job.selection()?.nodes(job.graph()).count();
-    let counts = [(job.clients.len(), "client"), (job.pipelines.len(), "pipeline"), (models, "model")];
-    let dbt: String = engine::dbt::plan(&job)?.iter().map(plan::describe_dbt).collect();
-    Ok(print(&format!("{dbt}Valid: {}.\n", counts.map(|(number, noun)| count(number as u64, noun)).join(", ")))?)
 }
 
-impl From<ScopeArgs> for Request {
+impl From<ScopeArgs> for Choice {
     fn from(scope: ScopeArgs) -> Self {
-        Self { clients: scope.client, pipelines: scope.pipeline, ..Self::default() }
+        Self { clients: scope.client, pipelines: scope.pipeline, select: Vec::new() }
     }
 }
 
-impl From<BatchArgs> for Request {
+impl From<BatchArgs> for (Choice, Options) {
     fn from(args: BatchArgs) -> Self {
-        Self { batch: args.batch_id, sample: args.sample, force: args.force, ..args.scope.into() }
+        (
+            args.scope.into(),
+            Options { batch: args.batch_id, sample: args.sample, force: args.force, full_refresh: false },
+        )
     }
 }
 
-fn with_models(batch: BatchArgs, models: ModelArgs) -> Request {
-    Request { select: models.select, full_refresh: models.full_refresh, ..batch.into() }
+fn with_models(batch: BatchArgs, models: ModelArgs) -> (Choice, Options) {
+    let (choice, options) = batch.into();
+    (Choice { select: models.select, ..choice }, Options { full_refresh: models.full_refresh, ..options })
 }
 
 fn write_file(file: &Path, text: &str) -> Result<(), Error> {

@@ -4,14 +4,14 @@ use super::{args::Global, print, shell::shell_word, table::printable};
 use crate::{
     commands::plan::{self, Bootstrap, PipelinePlan, Plan},
     domain::Result,
-    engine::{Job, Summary, dbt::DbtPlan},
+    engine::{Engine, Summary, dbt::DbtPlan},
 };
 
-pub fn run(job: &Job<'_>, bootstrap: bool, global: &Global, summary: &mut Summary) -> Result<()> {
+pub fn run(engine: Engine<'_>, bootstrap: bool, global: &Global, summary: &mut Summary) -> Result<()> {
     let (script, json) = if bootstrap {
-        plan::bootstrap(job).map(|bootstrap| (render_bootstrap(&bootstrap), serde_json::json!(bootstrap)))?
+        plan::bootstrap(engine.scope).map(|bootstrap| (render_bootstrap(&bootstrap), serde_json::json!(bootstrap)))?
     } else {
-        plan::plan(job).map(|plan| (render(&plan), serde_json::json!(plan)))?
+        plan::plan(engine).map(|plan| (render(&plan), serde_json::json!(plan)))?
     };
     summary.attach("plan", &json)?;
     if global.json { Ok(()) } else { print(&script) }

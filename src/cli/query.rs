@@ -48,7 +48,7 @@ fn execute(project: &Project, client: Option<&Client>, sql: &str, run: &RunId) -
         Some(client) => client.login(run)?,
         None => crate::target::Login::new(Ident::exact(NO_DATABASE), None, run),
     };
-    let warehouse = project.environment.warehouse(&project.root);
+    let warehouse = project.environment.sql_engine(&project.root);
     let only_reads =
         ["SELECT", "WITH", "SHOW", "DESC"].iter().any(|verb| sql.trim_start().to_uppercase().starts_with(verb));
     // Only connecting is tried again: the statement may be one that must not run twice.

@@ -2,11 +2,11 @@
 
 use clap::Args;
 
-use super::{Context, Failure, args::ScopeArgs, table};
+use super::{Context, Failure, Models, args::ScopeArgs, table};
 use crate::{
     commands::state::{self, State},
     domain::wording::count,
-    engine::{Request, Summary},
+    engine::Summary,
     history::Mark,
 };
 
@@ -26,12 +26,11 @@ pub struct StateArgs {
 }
 
 pub fn run(context: &Context<'_>, args: StateArgs, summary: &mut Summary) -> Result<(), Failure> {
-    let request: Request = args.scope.into();
-    let job = context.job(&request)?;
+    let (scope, site) = (context.scope(args.scope, Models::Unused)?, context.site());
     if args.reset {
-        state::reset(&job, args.to)?;
+        state::reset(&scope, &site, args.to)?;
     }
-    let states = state::show(&job)?;
+    let states = state::show(&scope, &site)?;
     summary.attach("state", &states)?;
     context.show(&describe(&states))
 }

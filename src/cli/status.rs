@@ -4,19 +4,20 @@ use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 
 use super::{
-    Context, Failure,
+    Context, Failure, Models,
     args::{RangeArgs, ScopeArgs},
     shell::shell_line,
     summary::number,
     table,
 };
 use crate::{
+    commands::Range,
     commands::status::{ClientStatus, Level, Overview, PipelineStatus, Problem, Survey},
     domain::{
         Error,
         wording::{age, count, thousands},
     },
-    engine::{Range, Request, Summary},
+    engine::Summary,
 };
 
 #[derive(Args)]
@@ -51,10 +52,9 @@ pub fn survey(
     range: &Range,
     summary: &mut Summary,
 ) -> Result<Overview, Failure> {
-    let request: Request = scope.into();
-    let job = context.job(&request)?;
+    let (scope, site) = (&context.scope(scope, Models::Unused)?, &context.site());
     let shell_line = |words: &[&str]| shell_line(words, context.global);
-    let overview = Survey { job: &job, range, now: Timestamp::now(), shell_line: &shell_line }.take(summary)?;
+    let overview = Survey { scope, site, range, now: Timestamp::now(), shell_line: &shell_line }.take(summary)?;
     summary.attach("checked_at", &overview.checked_at)?;
     summary.attach("problems", &overview.problems)?;
     summary.attach("clients", &overview.clients)?;

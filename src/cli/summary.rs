@@ -28,7 +28,7 @@ pub fn json(invocation: Option<(&str, &Slug, &RunId)>, summary: &Summary) -> Str
         "pipelines": summary.pipelines,
         "models": summary.models,
         "tests": summary.tests,
-        "checks": summary.checks,
+        "checks": [],
         "errors": errors.collect::<Vec<_>>(),
     });
     for (key, details) in &summary.details {
@@ -93,8 +93,8 @@ fn result(status: Status, done: &str, error: Option<&str>) -> String {
 fn pipeline_row(pipeline: &PipelineSummary) -> Vec<String> {
     let counts =
         [pipeline.files, pipeline.rows_read, pipeline.rows_rejected, pipeline.rows_staged, pipeline.rows_loaded];
-    let repeated = pipeline.rows_loaded == Some(0) && pipeline.rows_staged != Some(0);
-    let result = result(pipeline.status, if repeated { "already loaded" } else { "ok" }, pipeline.error.as_deref());
+    let done = pipeline.passed_over.filter(|_| pipeline.rows_staged != Some(0)).unwrap_or("ok");
+    let result = result(pipeline.status, done, pipeline.error.as_deref());
     let names = [&pipeline.client, &pipeline.pipeline, &pipeline.batch_id];
     names.into_iter().cloned().chain(counts.map(number)).chain([result]).collect()
 }

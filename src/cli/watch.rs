@@ -2,12 +2,12 @@
 
 use clap::{Args, builder::BoolishValueParser};
 
-use super::{Context, Failure, args::ScopeArgs, summary::for_people};
+use super::{Context, Failure, Models, args::ScopeArgs, summary::for_people};
 use crate::{
     commands::watch,
     config::Period,
     domain::BatchId,
-    engine::{Request, Summary},
+    engine::{Options, Summary},
 };
 
 #[derive(Args)]
@@ -30,10 +30,10 @@ fn interval(text: &str) -> Result<Period, &'static str> {
 }
 
 pub fn run(context: &Context<'_>, args: WatchArgs, summary: &mut Summary) -> Result<(), Failure> {
-    let request = Request { batch: args.batch_id, ..args.scope.into() };
+    let asked = (args.scope.into(), Options { batch: args.batch_id, ..Options::default() });
     let interval = (!args.once).then(|| args.interval.0.unsigned_abs());
     let options = watch::Options { interval, run: context.global.run_id.clone() };
-    watch::watch(&context.job_with_models(&request)?, &options, summary)?;
+    context.with_engine(asked, Models::Needed, |engine| watch::watch(engine, &options, summary))?;
     match (args.once, summary.pipelines.is_empty() && summary.errors.is_empty()) {
         (false, _) => Ok(()),
         (true, true) => context.show("Nothing new.\n"),

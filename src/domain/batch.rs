@@ -13,8 +13,8 @@ use super::{Error, Result};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
-/// Names one delivery of a pipeline. It is safe as a path segment.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// Names what one run of a pipeline asks its source for. It is safe as a path segment.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct BatchId(String);
 
@@ -26,6 +26,11 @@ enum Start {
 impl BatchId {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Whether it is a day or a time, and no mere name.
+    pub fn has_window(&self) -> bool {
+        self.start().is_ok_and(|start| start.is_some())
     }
 
     /// Where the window starts, for an id that is shaped like a day or a time.
@@ -70,6 +75,11 @@ impl fmt::Display for BatchId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }
+}
+
+/// As exactly as a warehouse holds a time.
+pub fn to_microsecond(time: Timestamp) -> Timestamp {
+    Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
 }
 
 /// The half-open span of time that a batch covers.
@@ -142,11 +152,13 @@ impl Schedule {
 }
 
 /// One try at extracting or staging a batch: its start in UTC, then a random tail. Text order is attempt order.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct AttemptId(String);
 
 impl AttemptId {
+    /// A regular expression that finds one in a path.
+    pub const PATTERN: &str = "[0-9]{8}T[0-9]{6}[.][0-9]{6}Z-[0-9a-f]{8}";
     const CLOCK: &str = "%Y%m%dT%H%M%S%.6fZ";
 
     /// A new attempt that sorts after `newest`, even if this machine's clock is behind the one that made it.

@@ -41,6 +41,8 @@ pub enum Reason {
     Cancelled,
     /// Something that was stored can no longer be understood.
     Damaged,
+    /// A ledger and its receipts tell of two different pasts.
+    Diverged,
 }
 
 /// Whose work failed, from the outside in: `client acme, pipeline orders`.
@@ -119,6 +121,13 @@ impl Error {
     #[must_use]
     pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
         self.remedy = Some(remedy.into());
+        self
+    }
+
+    /// Adds a second way out.
+    #[must_use]
+    pub fn or_else_remedy(mut self, other: &str) -> Self {
+        self.remedy = Some(self.remedy.map_or_else(|| other.to_owned(), |first| format!("{first}; or else {other}")));
         self
     }
 

@@ -145,11 +145,13 @@ impl FromStr for Slug {
     }
 }
 
+/// For a name that medalist stored, which may be a doctor's.
 impl TryFrom<String> for Slug {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+        let of_doctor = text.strip_prefix("_doctor/").and_then(|id| u64::from_str_radix(id, 16).ok());
+        of_doctor.map_or_else(|| text.parse(), |id| Ok(Self::of_doctor(id)))
     }
 }
 

@@ -11,7 +11,7 @@ pub mod secret;
 pub mod sql;
 pub mod wording;
 
-pub use batch::{AttemptId, BatchId, RunId, Schedule, Window};
+pub use batch::{AttemptId, BatchId, RunId, Schedule, Window, to_microsecond};
 pub use checksum::{Checksum, Checksummer};
 pub use error::{Error, ErrorKind, Reason, Result, Subject};
 pub use hash_sum::HashSum;

@@ -1,17 +1,16 @@
-//! The transform and test steps of a job.
+//! The transform and test steps.
 
 use std::collections::BTreeSet;
 
-use super::{Job, ModelSummary, Status, Step, Summary, TestSummary};
+use super::{Engine, ModelSummary, Status, Step, Summary, TestSummary};
 use crate::{
     domain::{Slug, Subject, TableName},
-    export::lineage,
     transform::{Built, Change, Node, Options, Outcome, Outcomes, Runner, Selection, Severity, Test},
 };
 
 /// Gives the tables that nothing may read, because their build or one of their tests did not get through.
 pub fn run<'j>(
-    job: &'j Job<'_>,
+    engine: Engine<'j>,
     steps: &[Step],
     selection: &Selection,
     mut tests: Vec<&'j Test>,
@@ -20,8 +19,8 @@ pub fn run<'j>(
 ) -> Vec<TableName> {
     let builds = steps.contains(&Step::Transform);
     tests.retain(|test| !(builds && test.is_run_by_build()));
-    let to_build = if builds { selection.clone() } else { Selection::matching(job.graph(), |_| false) };
-    let outcomes = execute(job, &to_build, &tests, stale, job.request.full_refresh);
+    let to_build = if builds { selection.clone() } else { Selection::matching(engine.scope.graph(), |_| false) };
+    let outcomes = execute(engine, &to_build, &tests, stale, (engine.options.full_refresh, engine.options.force));
     let unusable = outcomes.unusable();
 
     for (node, outcome) in outcomes.nodes.into_iter().filter(|(node, _)| !node.is_ephemeral()) {
@@ -30,7 +29,7 @@ pub fn run<'j>(
             (report.change, report.rows, report.quarantined) =
                 (Some(built.change.as_str()), built.rows, built.quarantined);
         }
-        (report.status, report.error) = judge(job, outcome, (subject_of(node), &node.origin), summary);
+        (report.status, report.error) = judge(engine, outcome, (subject_of(node), &node.origin), summary);
         summary.models.push(report);
     }
     for (test, outcome) in outcomes.tests {
@@ -40,7 +39,7 @@ pub fn run<'j>(
             _ => None,
         };
         let subject = Subject::client(&test.client).and("test", &test.name);
-        let (status, error) = judge(job, outcome, (subject, &test.origin), summary);
+        let (status, error) = judge(engine, outcome, (subject, &test.origin), summary);
         summary.tests.push(TestSummary {
             client: test.client.to_string(),
             test: test.name.clone(),
@@ -54,7 +53,7 @@ pub fn run<'j>(
 
 /// The status and message to report. A failure is added to `summary`.
 fn judge(
-    job: &Job<'_>,
+    engine: Engine<'_>,
     outcome: Outcome,
     (subject, origin): (Subject, &str),
     summary: &mut Summary,
@@ -63,7 +62,9 @@ fn judge(
         Outcome::Passed | Outcome::Built(Built { failed_test: None, .. }) => (Status::Ok, None),
         Outcome::Skipped(blocker) => (Status::Skipped, Some(format!("waits for {blocker}"))),
         // The user asked for some pipelines only, so what needs the others is not yet due.
-        Outcome::LacksInput(error) if !job.request.pipelines.is_empty() => (Status::Skipped, Some(error.message())),
+        Outcome::LacksInput(error) if !engine.scope.choice.pipelines.is_empty() => {
+            (Status::Skipped, Some(error.message()))
+        }
         Outcome::Found { error, severity: Severity::Warn, .. } => {
             tracing::warn!("{subject} ({origin}): {}", error.message());
             (Status::Warned, Some(error.message()))
@@ -80,9 +81,12 @@ fn judge(
 }
 
 /// Lets `readers` take what bronze holds now. Whether that was enough is for the loader's guard to say.
-pub fn catch_up(job: &Job<'_>, readers: &[TableName], summary: &mut Summary) {
-    let selection = Selection::matching(job.graph(), |node| readers.contains(&node.table)).with_ancestors(job.graph());
-    for (node, outcome) in execute(job, &selection.and(&job.of_chosen_clients()), &[], &[], false).nodes {
+pub fn catch_up(engine: Engine<'_>, readers: &[TableName], summary: &mut Summary) {
+    let selection = Selection::matching(engine.scope.graph(), |node| readers.contains(&node.table))
+        .with_ancestors(engine.scope.graph());
+    for (node, outcome) in
+        execute(engine, &selection.and(&engine.scope.of_chosen_clients()), &[], &[], (false, false)).nodes
+    {
         match outcome {
             Outcome::Failed(error) => tracing::warn!("{} could not catch up: {error}", node.table.label()),
             // The coming load moves the tests on to its own batch, so this is the only time that anyone is told.
@@ -112,22 +116,21 @@ fn subject_of(node: &Node) -> Subject {
 }
 
 fn execute<'j>(
-    job: &'j Job<'_>,
+    engine: Engine<'j>,
     selection: &Selection,
     tests: &[&'j Test],
     stale: &[&TableName],
-    full_refresh: bool,
+    (full_refresh, force): (bool, bool),
 ) -> Outcomes<'j> {
-    let (project, run) = (job.project, job.run);
+    let (site, graph) = (engine.site, engine.scope.graph());
     let login = |client: &Slug, subject| {
-        let mut login = project.client(client)?.login(run)?;
+        let mut login = site.project.client(client)?.login(site.run)?;
         login.tag.model = Some(subject);
         Ok(login)
     };
-    let options = Options { run, full_refresh, force: job.request.force };
-    let graph = job.graph();
-    let around_build =
-        |node: &Node, build: &dyn Fn() -> Outcome| lineage::around_build(project, run, graph, node, build);
-    Runner { graph, warehouse: job.warehouse(), login: &login, options: &options, around_build: &around_build }
+    let options = Options { run: site.run, full_refresh, force, archive: site };
+    let observer = engine.observer;
+    let around_build = |node: &Node, build: &dyn Fn() -> Outcome| observer.around_build(site, graph, node, build);
+    Runner { graph, warehouse: &*site.sql, login: &login, options: &options, around_build: &around_build }
         .run(selection, tests, stale)
 }

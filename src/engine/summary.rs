@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::{
     domain::{BatchId, Error, ErrorKind, Reason, Result, Slug, Subject, TableName},
+    lake::manifest::RowCounts,
     project::{Client, Pipeline},
     transform::Node,
 };
@@ -18,7 +19,6 @@ pub struct Summary {
     pub pipelines: Vec<PipelineSummary>,
     pub models: Vec<ModelSummary>,
     pub tests: Vec<TestSummary>,
-    pub checks: Vec<crate::commands::doctor::Check>,
     pub errors: Vec<Error>,
     /// What one command adds to the JSON summary, by key.
     pub details: serde_json::Map<String, serde_json::Value>,
@@ -87,6 +87,8 @@ pub struct PipelineSummary {
     pub rows_deleted: Option<u64>,
     pub new_columns: Vec<String>,
     pub vanished_columns: Vec<String>,
+    /// Why bronze did not get the rows that were staged.
+    pub passed_over: Option<&'static str>,
     pub error: Option<String>,
 }
 
@@ -101,7 +103,7 @@ impl PipelineSummary {
         }
     }
 
-    pub fn count_staging(&mut self, read: u64, staged: u64, rejected: u64) {
+    pub fn count_staging(&mut self, RowCounts { read, staged, rejected, .. }: RowCounts) {
         (self.rows_read, self.rows_staged, self.rows_rejected) = (Some(read), Some(staged), Some(rejected));
     }
 }

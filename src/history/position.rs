@@ -1,18 +1,19 @@
 //! How far a source has been read. Manifests and the ledger hold these as JSON, so a field is only ever added.
 
-use std::collections::{BTreeMap, HashSet};
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Mark;
-use crate::domain::{Checksum, Error, Result};
+use crate::domain::Checksum;
 
 /// What one extract read. It counts once the load that carries it has committed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// How many resets came before it.
     pub epoch: u64,
+    /// The commit whose cursor it went on from, or 0.
+    #[serde(default)]
+    pub after: u64,
     pub read_at: Timestamp,
     #[serde(flatten)]
     pub progress: Progress,
@@ -22,7 +23,7 @@ pub struct Position {
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
     Watermark(Stretch),
-    /// Those of this batch alone.
+    /// Those of this delivery alone.
     Files(Vec<SeenFile>),
 }
 
@@ -66,105 +67,15 @@ pub struct SeenFile {
     pub landed: bool,
 }
 
-/// Written to ingest by `medalist state --reset`. Positions of earlier epochs no longer count.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Reset {
-    pub epoch: u64,
-    pub to: Option<Mark>,
-    pub reset_at: Timestamp,
-}
-
-/// The positions that have committed, each with its batch, oldest first.
-#[derive(Default)]
-pub struct Positions(pub Vec<(String, Position)>);
-
-/// What was last seen of each origin.
-pub type Latest<'a> = BTreeMap<&'a str, &'a SeenFile>;
-
 impl Position {
+    pub fn has_late_rows(&self) -> bool {
+        false
+    }
+
     pub fn stretch(&self) -> Option<&Stretch> {
         match &self.progress {
             Progress::Watermark(stretch) => Some(stretch),
             Progress::Files(_) => None,
         }
-    }
-
-    pub fn files(&self) -> &[SeenFile] {
-        match &self.progress {
-            Progress::Watermark(_) => &[],
-            Progress::Files(files) => files,
-        }
-    }
-}
-
-impl Positions {
-    /// Where the watermark stands, unless it has been reset since.
-    pub fn watermark(&self, epoch: u64) -> Option<&Stretch> {
-        self.0.last().filter(|(_, last)| last.epoch >= epoch).and_then(|(_, last)| last.stretch())
-    }
-
-    pub fn of_batch(&self, batch: &str) -> Option<&Position> {
-        self.0.iter().rev().find(|(id, _)| id == batch).map(|(_, position)| position)
-    }
-
-    /// The files seen since the last reset.
-    pub fn latest_files(&self, epoch: u64) -> Latest<'_> {
-        let mut current: Vec<_> = self.0.iter().map(|(_, each)| each).filter(|each| each.epoch >= epoch).collect();
-        current.sort_by_key(|position| position.read_at);
-        current.into_iter().flat_map(Position::files).map(|file| (&*file.origin, file)).collect()
-    }
-
-    /// Refuses a load that would leave a gap, or land a file twice. With `replaces`, the batch's earlier loads are
-    /// about to be deleted.
-    pub fn admit(&self, batch: &str, offered: &Position, replaces: bool) -> Result<()> {
-        let Some(stretch) = offered.stretch() else { return self.refuse_landed_files(batch, offered, replaces) };
-        let last = self.last_stretch();
-        let has_gap = |(last, so_far): (&Position, &Stretch)| {
-            last.epoch == offered.epoch && so_far.end.rank() < stretch.start.rank()
-        };
-        if let Some(start) = stretch.start.mark.filter(|_| stretch.continues && last.is_none_or(has_gap)) {
-            let message = format!("the batch was read from {start} on, but the ledger has no load that reaches so far");
-            return Err(Error::refused(message).with_remedy("restore the earlier batches with `medalist replay`"));
-        }
-        Ok(())
-    }
-
-    fn last_stretch(&self) -> Option<(&Position, &Stretch)> {
-        self.0.last().and_then(|(_, last)| Some((last, last.stretch()?)))
-    }
-
-    /// What the ledger records when a batch loads with `offered`.
-    pub fn advanced(&self, offered: &Position) -> Position {
-        let last = self.last_stretch().filter(|(last, _)| last.epoch >= offered.epoch);
-        let (Some(stretch), Some((last, so_far))) = (offered.stretch(), last) else { return offered.clone() };
-        let is_current = last.epoch == offered.epoch;
-        let further = if is_current && stretch.end.rank() > so_far.end.rank() { stretch } else { so_far };
-        let (fresher, read_at) = if is_current && offered.read_at >= last.read_at {
-            (stretch, offered.read_at)
-        } else {
-            (so_far, last.read_at)
-        };
-        let end = Checkpoint { mark: further.end.mark, rows: fresher.end.rows.clone() };
-        let progress = Progress::Watermark(Stretch { end, column: further.column.clone(), ..stretch.clone() });
-        Position { epoch: last.epoch, read_at, progress }
-    }
-
-    fn refuse_landed_files(&self, batch: &str, offered: &Position, replaces: bool) -> Result<()> {
-        fn landed(position: &Position) -> impl Iterator<Item = (&str, u64, &Checksum)> {
-            position
-                .files()
-                .iter()
-                .filter(|file| file.landed)
-                .map(|file| (&*file.origin, file.revision, &file.checksum))
-        }
-        let own: HashSet<_> = landed(offered).collect();
-        for (other, position) in self.0.iter().filter(|(_, position)| position.epoch == offered.epoch) {
-            let is_superseded = other == batch && (replaces || position.read_at == offered.read_at);
-            if let Some((origin, ..)) = landed(position).find(|file| !is_superseded && own.contains(file)) {
-                let message = format!("{origin} has landed with batch {other} since this batch was extracted");
-                return Err(Error::refused(message).with_remedy("run this batch again from `extract`"));
-            }
-        }
-        Ok(())
     }
 }

@@ -1,21 +1,23 @@
-//! Where a pipeline's batches, attempts, manifests and receipts stand in the two lakes.
+//! Where a pipeline's batches, attempts and manifests stand in the two lakes.
 
-use std::{io::Read, marker::PhantomData};
+use std::marker::PhantomData;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::Attempt;
+use super::{
+    Attempt,
+    document::{self, unless_damaged},
+    manifest::{IngestManifest, StageManifest},
+};
 use crate::{
     domain::{AttemptId, BatchId, Error, Reason, Result, Slug},
-    lake::manifest::{FORMAT_VERSION, IngestManifest, Receipt, StageManifest},
+    history::Delivery,
     runtime::activity::Meter,
     storage::Lake,
 };
 
 const MANIFEST: &str = "manifest.json";
 pub(super) const RECEIPT: &str = "receipt.json";
-/// No batch id starts with `_`, so this cannot clash with a batch's folder.
-const LATEST_RECEIPT: &str = "_latest_receipt.json";
 
 /// One pipeline's part of the ingest and stage lakes.
 #[derive(Clone, Copy)]
@@ -24,13 +26,18 @@ pub struct PipelineFolder<'a> {
     pub stage: &'a dyn Lake,
     pub domain: &'a Slug,
     pub pipeline: &'a Slug,
-    /// Its source remembers its position.
+    /// Its source is a cursor.
     pub is_incremental: bool,
 }
 
 impl<'a> PipelineFolder<'a> {
     /// Names in an attempt's folder that a received file may not take.
     pub const RESERVED_NAMES: [&'static str; 2] = [MANIFEST, RECEIPT];
+
+    /// The folder that has a delivery, which is another if the pipeline has been renamed or has changed its source.
+    pub fn of(self, delivery: &'a Delivery) -> Self {
+        Self { pipeline: &delivery.pipeline, is_incremental: delivery.staged.position.is_some(), ..self }
+    }
 
     pub fn ingested(&self, batch: &BatchId) -> BatchFolder<'a, IngestManifest> {
         BatchFolder { lake: self.ingest, prefix: self.key(&format!("{batch}/")), manifest: PhantomData }
@@ -41,27 +48,22 @@ impl<'a> PipelineFolder<'a> {
         BatchFolder { lake: self.stage, prefix: self.key(&format!("{refresh}/{batch}/")), manifest: PhantomData }
     }
 
-    pub fn write_receipt(&self, receipt: &Receipt) -> Result<()> {
-        let batch = self.ingested(&receipt.batch_id);
-        for key in [batch.attempt(&receipt.ingest_attempt).key(RECEIPT), format!("{}{RECEIPT}", batch.prefix)] {
-            advance(self.ingest, &key, receipt, |receipt| (receipt.ingest_attempt.clone(), receipt.loaded_at))?;
-        }
-        advance(self.ingest, &self.key(LATEST_RECEIPT), receipt, |receipt| (receipt.reached(), receipt.loaded_at))
+    /// The manifest of the batch's newest extract, which must exist.
+    pub fn extracted(&self, batch: &BatchId) -> Result<IngestManifest> {
+        let ingested = self.ingested(batch);
+        ingested.newest()?.ok_or_else(|| {
+            Error::no_data(format!("batch {batch} has not been extracted: {} has no manifest", ingested.url()))
+                .with_remedy(format!("run `medalist extract --batch-id {batch}` first"))
+        })
     }
 
-    /// The manifest of the batch's newest attempt that has loaded.
-    pub fn last_loaded(&self, batch: &BatchId) -> Result<Option<IngestManifest>> {
-        self.receipt(batch)?.map_or(Ok(None), |receipt| self.ingested(batch).manifest(&receipt.ingest_attempt))
-    }
-
-    /// The receipt of that attempt.
-    pub fn receipt(&self, batch: &BatchId) -> Result<Option<Receipt>> {
-        read(self.ingest, &format!("{}{RECEIPT}", self.ingested(batch).prefix))
-    }
-
-    /// The receipt of the last batch, in batch order, that has loaded.
-    pub fn latest_receipt(&self) -> Result<Option<Receipt>> {
-        read(self.ingest, &self.key(LATEST_RECEIPT))
+    /// The manifest of a delivery that has loaded.
+    pub fn ingest_of(self, delivery: &'a Delivery) -> Result<IngestManifest> {
+        let (batch, attempt) = (self.of(delivery).ingested(delivery.batch()), &delivery.staged.ingest_attempt);
+        batch.manifest(attempt)?.ok_or_else(|| {
+            Error::refused(format!("{}{attempt} has loaded, but has no manifest", batch.url()))
+                .with_remedy("restore it from the bucket's versions, or run the batch again from its source")
+        })
     }
 
     pub(super) fn refresh(&self) -> &'static str {
@@ -75,10 +77,17 @@ impl<'a> PipelineFolder<'a> {
 
 pub trait Manifest: Serialize + DeserializeOwned {
     fn attempt(&self) -> &AttemptId;
+
+    /// Of two attempts of a batch, the one with the greater is the newer.
+    fn recency(&self) -> impl Ord + '_;
 }
 
 impl Manifest for IngestManifest {
     fn attempt(&self) -> &AttemptId {
+        &self.attempt
+    }
+
+    fn recency(&self) -> impl Ord + '_ {
         &self.attempt
     }
 }
@@ -87,9 +96,13 @@ impl Manifest for StageManifest {
     fn attempt(&self) -> &AttemptId {
         &self.attempt
     }
+
+    fn recency(&self) -> impl Ord + '_ {
+        (&self.ingest_attempt, &self.attempt)
+    }
 }
 
-/// One batch's folder in one lake.
+/// One batch's folder in one lake. It has a copy of its newest attempt's manifest, and either stands in for the other.
 pub struct BatchFolder<'a, M> {
     lake: &'a dyn Lake,
     prefix: String,
@@ -103,11 +116,21 @@ impl<'a, M: Manifest> BatchFolder<'a, M> {
 
     /// The manifest of the newest attempt that finished.
     pub fn newest(&self) -> Result<Option<M>> {
-        read(self.lake, &format!("{}{MANIFEST}", self.prefix))
+        match document::read(self.lake, &self.copy_key()) {
+            Err(error) if error.is(Reason::Damaged) => self.search(),
+            found => found,
+        }
     }
 
     pub fn manifest(&self, attempt: &AttemptId) -> Result<Option<M>> {
-        read(self.lake, &self.attempt(attempt).key(MANIFEST))
+        let own = document::read(self.lake, &self.attempt(attempt).key(MANIFEST));
+        if own.as_ref().map_or_else(|error| error.is(Reason::Damaged), Option::is_none)
+            && let Some(copy) = unless_damaged(document::read::<M>(self.lake, &self.copy_key()))?
+            && copy.attempt() == attempt
+        {
+            return Ok(Some(copy));
+        }
+        own
     }
 
     pub fn attempt(&self, id: &AttemptId) -> Attempt<'a> {
@@ -116,52 +139,42 @@ impl<'a, M: Manifest> BatchFolder<'a, M> {
 
     /// Finishes an attempt whose files are all written. The batch points to it unless a newer one finished first.
     pub fn publish(&self, manifest: &M) -> Result<()> {
-        let order = |manifest: &M| manifest.attempt().clone();
-        advance(self.lake, &self.attempt(manifest.attempt()).key(MANIFEST), manifest, order)?;
-        advance(self.lake, &format!("{}{MANIFEST}", self.prefix), manifest, order)
+        let stays = |current: &M| current.recency().cmp(&manifest.recency()).is_ge();
+        document::write(self.lake, &self.attempt(manifest.attempt()).key(MANIFEST), manifest, stays)?;
+        document::write(self.lake, &self.copy_key(), manifest, stays)
     }
-}
 
-pub(super) fn read<T: DeserializeOwned>(lake: &dyn Lake, key: &str) -> Result<Option<T>> {
-    let Some(mut source) = lake.open(key)? else { return Ok(None) };
-    let mut bytes = Vec::new();
-    source.read_to_end(&mut bytes).map_err(|cause| Error::io(format_args!("read {}", lake.url(key)), cause))?;
-    decode(&bytes, &lake.url(key)).map(Some)
-}
-
-/// Writes `document` at `key`, unless what is there comes no earlier in `order`.
-fn advance<T, O>(lake: &dyn Lake, key: &str, document: &T, order: impl Fn(&T) -> O) -> Result<()>
-where
-    T: Serialize + DeserializeOwned,
-    O: Ord,
-{
-    let content = encode(document)?;
-    lake.update(key, &mut |current| {
-        let current = current.map(|bytes| decode::<T>(bytes, &lake.url(key))).transpose()?;
-        Ok(current.is_none_or(|current| order(&current) < order(document)).then(|| content.clone()))
-    })
-}
-
-pub(super) fn encode(document: &impl Serialize) -> Result<Vec<u8>> {
-    let text = serde_json::to_string_pretty(document).map_err(|cause| Error::other(cause.to_string()))?;
-    Ok((text + "\n").into_bytes())
-}
-
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8], url: &str) -> Result<T> {
-    #[derive(serde::Deserialize)]
-    struct Versioned {
-        format_version: u32,
+    /// What is wrong with an attempt's own manifest or the batch's copy, both of which `mend` writes again.
+    pub fn flaw(&self, attempt: &AttemptId) -> Result<Option<String>> {
+        for key in [self.attempt(attempt).key(MANIFEST), self.copy_key()] {
+            match document::read::<M>(self.lake, &key) {
+                Ok(Some(_)) => {}
+                Ok(None) => return Ok(Some(format!("{} is missing", self.lake.url(&key)))),
+                Err(error) if error.is(Reason::Damaged) => return Ok(Some(error.message())),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
     }
-    let damaged = |cause: serde_json::Error| {
-        Error::other(format!("{url} is damaged: {cause}"))
-            .because(Reason::Damaged)
-            .with_remedy("remove that file and run the batch again")
-    };
-    let Versioned { format_version } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if format_version > FORMAT_VERSION {
-        let message =
-            format!("{url} has format version {format_version}, and this release reads up to {FORMAT_VERSION}");
-        return Err(Error::config(message).with_remedy("upgrade medalist on this machine"));
+
+    pub fn mend(&self, attempt: &AttemptId) -> Result<()> {
+        if self.flaw(attempt)?.is_some() {
+            let own = unless_damaged(self.manifest(attempt))?;
+            self.search()?.iter().chain(&own).try_for_each(|manifest| self.publish(manifest))?;
+        }
+        Ok(())
     }
-    serde_json::from_slice(bytes).map_err(damaged)
+
+    fn search(&self) -> Result<Option<M>> {
+        let mut found = Vec::<M>::new();
+        for id in self.lake.folders(&self.prefix)?.into_iter().filter_map(|name| name.try_into().ok()) {
+            found.extend(unless_damaged(document::read(self.lake, &self.attempt(&id).key(MANIFEST)))?);
+        }
+        let newest = (0..found.len()).max_by_key(|index| found[*index].recency());
+        Ok(newest.map(|index| found.swap_remove(index)))
+    }
+
+    fn copy_key(&self) -> String {
+        format!("{}{MANIFEST}", self.prefix)
+    }
 }

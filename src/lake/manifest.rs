@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::{AttemptId, BatchId, Checksum, Ident, RunId, Window, naming::METADATA},
-    history::position::Position,
+    domain::{AttemptId, BatchId, Checksum, Ident, RunId, Window, naming::METADATA, to_microsecond},
+    history::{Staged, position::Position},
 };
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// A file of an attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,8 +32,11 @@ pub struct IngestManifest {
     pub sample: bool,
     pub extracted_at: Timestamp,
     pub window: Option<Window>,
-    /// The batch's place among the others: the window's end, or when it was first extracted.
+    /// The batch's date: the window's end, or when it was first extracted.
     pub batch_order: Timestamp,
+    /// Where the source puts this delivery among the others. A cursor's has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks_at: Option<Timestamp>,
     pub files: Vec<IngestFile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
@@ -135,8 +138,6 @@ pub struct StageManifest {
     /// How each file was read. API replies are left out, since ingest says how to read them.
     #[serde(default)]
     pub files: Vec<Detected>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub position: Option<Position>,
 }
 
 /// How a file was saved, as detected or configured.
@@ -159,6 +160,28 @@ pub struct Detected {
 }
 
 impl StageManifest {
+    /// What history needs to know of it. `ingest` is what it was staged from.
+    pub fn offer(&self, ingest: &IngestManifest) -> Staged {
+        let ranks_at = ingest.ranks_at.or(ingest.position.is_none().then_some(ingest.batch_order));
+        Staged {
+            batch: self.batch_id.clone(),
+            batch_order: to_microsecond(self.batch_order),
+            ranks_at,
+            since: ingest.window.filter(|window| Some(window.end) == ranks_at).map(|window| window.start),
+            is_sample: ingest.sample,
+            position: ingest.position.clone(),
+            ingest_attempt: self.ingest_attempt.clone(),
+            stage_attempt: self.attempt.clone(),
+            stage_run_id: Some(self.run_id.clone()),
+            staged_at: self.staged_at,
+            rows_rejected: self.rows.rejected,
+            rows: self.rows.staged,
+            content_digest: self.content_digest.clone(),
+            new_columns: Vec::new(),
+            vanished_columns: Vec::new(),
+        }
+    }
+
     /// The header of every part.
     pub fn header(&self) -> Vec<Ident> {
         self.columns.iter().map(|column| column.name.clone()).chain(METADATA.map(Ident::exact)).collect()
@@ -203,38 +226,5 @@ pub enum Compression {
 impl Compression {
     pub fn part_name(self, number: usize) -> String {
         format!("part-{number:05}.csv.{}", if self == Self::Zstd { "zst" } else { "gz" })
-    }
-}
-
-/// Written to ingest after COMMIT: this attempt reached bronze.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Receipt {
-    pub format_version: u32,
-    pub batch_id: BatchId,
-    pub batch_order: Timestamp,
-    pub ingest_attempt: AttemptId,
-    pub stage_attempt: AttemptId,
-    /// The load's number in OPS.LOADS, which orders the receipts of one table.
-    pub load_number: u64,
-    pub loaded_at: Timestamp,
-    /// The staging's run and time, so that a rebuild can give the rows their original metadata.
-    pub stage_run_id: RunId,
-    pub staged_at: Timestamp,
-    pub rows: u64,
-    pub content_digest: String,
-    #[serde(default)]
-    pub strategy: Option<String>,
-}
-
-impl Receipt {
-    /// Its place in batch order, and when it loaded, as exactly as the ledger has that.
-    pub fn age(&self) -> (Timestamp, Timestamp) {
-        let cut = |time: Timestamp| Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time);
-        (cut(self.batch_order), cut(self.loaded_at))
-    }
-
-    /// How far the pipeline had got. A batch dated in the future, as by a typing slip, counts from when it loaded.
-    pub fn reached(&self) -> Timestamp {
-        self.batch_order.min(self.loaded_at)
     }
 }

@@ -1,14 +1,16 @@
 //! Small documents at the top of a pipeline's ingest folder. A field is only ever added, with a default.
+//!
+//! They only tell of work in progress, so a damaged one counts as empty.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{PipelineFolder, layout};
-use crate::{
-    domain::{AttemptId, BatchId, Result},
-    history::position::Reset,
-    lake::manifest::FORMAT_VERSION,
+use super::{
+    PipelineFolder,
+    document::{self, unless_damaged},
+    manifest::FORMAT_VERSION,
 };
+use crate::domain::{AttemptId, BatchId, Result};
 
 pub trait Note: Default + Serialize + DeserializeOwned {
     /// No batch id starts with `_`, so it cannot clash with a batch's folder.
@@ -17,7 +19,7 @@ pub trait Note: Default + Serialize + DeserializeOwned {
 
 impl PipelineFolder<'_> {
     pub fn note<T: Note>(&self) -> Result<T> {
-        layout::read(self.ingest, &self.key(T::FILE)).map(Option::unwrap_or_default)
+        unless_damaged(document::read(self.ingest, &self.key(T::FILE))).map(Option::unwrap_or_default)
     }
 
     /// `change` is called again after a lost race.
@@ -30,21 +32,13 @@ impl PipelineFolder<'_> {
         }
         let key = self.key(T::FILE);
         self.ingest.update(&key, &mut |current| {
-            let mut note =
-                current.map_or_else(|| Ok(T::default()), |bytes| layout::decode(bytes, &self.ingest.url(&key)))?;
+            let decoded = current.map(|bytes| document::decode(bytes, &self.ingest.url(&key))).transpose();
+            let mut note: T = unless_damaged(decoded)?.unwrap_or_default();
             change(&mut note);
-            let content = layout::encode(&Versioned { format_version: FORMAT_VERSION, note })?;
+            let content = document::encode(&Versioned { format_version: FORMAT_VERSION, note })?;
             Ok((current != Some(&content[..])).then_some(content))
         })
     }
-
-    pub fn pruned(&self) -> Result<Pruned> {
-        self.note()
-    }
-}
-
-impl Note for Reset {
-    const FILE: &str = "_reset.json";
 }
 
 /// What `watch` must still know after a restart.
@@ -75,35 +69,12 @@ impl Note for Backfilling {
     const FILE: &str = "_backfill.json";
 }
 
-/// How far `prune` has come in each layer. It is written before anything is removed.
+/// The deliveries of a cursor source that have been extracted and may not have loaded, oldest first.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Pruned {
-    pub ingest: Horizon,
-    pub stage: Horizon,
-    pub bronze: Horizon,
+pub struct Pending {
+    pub deliveries: Vec<(BatchId, AttemptId)>,
 }
 
-impl Note for Pruned {
-    const FILE: &str = "_pruned.json";
-}
-
-/// What was pruned had loaded by `loaded_at`, and stood no later than `batch_order`.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Horizon {
-    batch_order: Option<Timestamp>,
-    loaded_at: Option<Timestamp>,
-}
-
-impl Horizon {
-    /// Whether a load's rows or files may be gone on purpose.
-    pub fn covers(self, (batch_order, loaded_at): (Timestamp, Timestamp)) -> bool {
-        Some(batch_order) <= self.batch_order && Some(loaded_at) <= self.loaded_at
-    }
-
-    pub fn reach(&mut self, (batch_order, loaded_at): (Timestamp, Timestamp)) {
-        *self = Self {
-            batch_order: self.batch_order.max(Some(batch_order)),
-            loaded_at: self.loaded_at.max(Some(loaded_at)),
-        };
-    }
+impl Note for Pending {
+    const FILE: &str = "_pending.json";
 }

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    PipelineFolder,
-    layout::{self, RECEIPT},
-};
+use super::{BatchFolder, PipelineFolder, manifest::StageManifest};
 use crate::{
     domain::{AttemptId, BatchId, Result},
-    lake::manifest::{Receipt, StageManifest},
+    history::Delivery,
     storage::{Entry, Lake},
 };
 
@@ -21,41 +18,18 @@ pub struct BatchObjects {
 }
 
 impl<'a> PipelineFolder<'a> {
-    /// The receipt of each batch's newest attempt that has loaded.
-    pub fn receipts(&self) -> Result<Vec<Receipt>> {
-        self.receipts_where(|_| true)
-    }
-
-    /// The same, reading only those of the batches that are wanted.
-    pub fn receipts_where(&self, is_wanted: impl Fn(&BatchId) -> bool) -> Result<Vec<Receipt>> {
-        let batches = self.ingest.folders(&self.key(""))?.into_iter().filter_map(|name| name.parse().ok());
-        batches.filter(is_wanted).filter_map(|batch| self.receipt(&batch).transpose()).collect()
-    }
-
-    /// Whether an attempt has its receipt, and its batch one that is no older.
-    pub fn has_receipt(&self, batch: &BatchId, attempt: &AttemptId) -> Result<bool> {
-        let own = || layout::read::<Receipt>(self.ingest, &self.ingested(batch).attempt(attempt).key(RECEIPT));
-        Ok(self.receipt(batch)?.is_some_and(|newest| newest.ingest_attempt >= *attempt) && own()?.is_some())
-    }
-
-    /// The receipt of every attempt of a batch that has loaded.
-    pub fn receipts_of(&self, batch: &BatchId) -> Result<Vec<Receipt>> {
-        let names = self.ingest.folders(&self.key(batch.as_str()))?.into_iter();
-        let key = |attempt| self.ingested(batch).attempt(&attempt).key(RECEIPT);
-        let keys = names.filter_map(|name| AttemptId::try_from(name).ok()).map(key);
-        keys.filter_map(|key| layout::read(self.ingest, &key).transpose()).collect()
-    }
-
     /// This, and the folder that the pipeline staged to before it gained or lost a position.
     pub fn with_either_refresh(self) -> [Self; 2] {
         [self, Self { is_incremental: !self.is_incremental, ..self }]
     }
 
-    /// A stage attempt's manifest, and the folder that has it.
-    pub fn find_stage(self, batch: &BatchId, attempt: &AttemptId) -> Result<Option<(Self, StageManifest)>> {
-        let found =
-            |folder: Self| folder.staged(batch).manifest(attempt).map(|found| Some((folder, found?))).transpose();
-        self.with_either_refresh().into_iter().find_map(found).transpose()
+    /// The stage from which a delivery last loaded, if its manifest is there.
+    pub fn stage_of(self, delivery: &'a Delivery) -> Result<Option<(BatchFolder<'a, StageManifest>, StageManifest)>> {
+        let found = |folder: Self| {
+            let batch = folder.staged(delivery.batch());
+            batch.manifest(&delivery.staged.stage_attempt).map(|found| Some((batch, found?))).transpose()
+        };
+        self.of(delivery).with_either_refresh().into_iter().find_map(found).transpose()
     }
 
     pub fn ingest_objects(&self) -> Result<BTreeMap<String, BatchObjects>> {

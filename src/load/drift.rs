@@ -1,13 +1,9 @@
-//! How a batch's columns differ from its table's, and the DDL that closes the gap.
+//! How a batch's columns differ from its table's.
 
 use crate::{
-    domain::{
-        Error, Ident, TableName,
-        naming::{METADATA, bronze_type},
-        sql,
-    },
+    domain::{Error, Ident, TableName, naming::METADATA, sql},
     lake::manifest::StageManifest,
-    target::{Relation, ops::loads::ColumnChanges},
+    target::{Relation, column_ddl},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -16,19 +12,14 @@ pub struct Drift {
     pub added: Vec<Ident>,
     /// In the table but not in the batch.
     pub vanished: Vec<Ident>,
-    change: Option<Change>,
-}
-
-#[derive(Clone, Debug)]
-enum Change {
-    Create(Vec<Ident>),
-    Add(Vec<Ident>),
+    /// What the table must gain: `added`, or all the columns of a new one.
+    pub(super) needed: Vec<Ident>,
 }
 
 impl Drift {
     pub(super) fn between(existing: Option<&Relation>, manifest: &StageManifest) -> Self {
         let header = manifest.header();
-        let Some(existing) = existing else { return Self { change: Some(Change::Create(header)), ..Self::default() } };
+        let Some(existing) = existing else { return Self { needed: header, ..Self::default() } };
         // A batch with no rows says nothing reliable about its source's columns.
         let compared = |name: &&Ident| manifest.rows.staged > 0 || METADATA.contains(&name.as_str());
         let added: Vec<Ident> =
@@ -36,25 +27,14 @@ impl Drift {
         let names = existing.columns.iter().map(|column| &column.name);
         Self {
             vanished: names.filter(compared).filter(|name| !header.contains(name)).cloned().collect(),
-            change: (!added.is_empty()).then(|| Change::Add(added.clone())),
+            needed: added.clone(),
             added,
         }
     }
 
-    /// The statement that makes `table` fit the batch, if it does not.
-    pub(super) fn ddl(&self, table: &str) -> Option<String> {
-        let typed = |prefix: &str, names: &[Ident]| {
-            sql::joined(names.iter().map(|name| format!("\n  {prefix}{name} {}", bronze_type(name))), ",")
-        };
-        Some(match self.change.as_ref()? {
-            Change::Create(names) => format!("CREATE TABLE IF NOT EXISTS {table} ({}\n)", typed("", names)),
-            Change::Add(names) => format!("ALTER TABLE {table} ADD COLUMN{}", typed("IF NOT EXISTS ", names)),
-        })
-    }
-
     /// Why `schema_drift: fail` refuses the batch, if it does.
-    pub(super) fn refusal(&self, table: &TableName) -> Option<Error> {
-        let migration = self.ddl(&format!("{{{{ DB_NAME }}}}.BRONZE.{}", table.table))?;
+    pub(super) fn refusal(&self, table: &TableName, existing: Option<&Relation>) -> Option<Error> {
+        let migration = column_ddl(&format!("{{{{ DB_NAME }}}}.BRONZE.{}", table.table), existing, &self.needed)?;
         let problem = match &self.added[..] {
             [] => format!("{} does not exist", table.label()),
             added => format!("the batch has columns that {} lacks: {}", table.label(), names(added)),
@@ -63,9 +43,10 @@ impl Drift {
         Some(Error::refused(format!("{problem}, and `schema_drift` is `fail`")).with_remedy(remedy))
     }
 
-    pub(super) fn changes(&self) -> ColumnChanges {
+    /// The new columns and the vanished ones.
+    pub fn names(&self) -> (Vec<String>, Vec<String>) {
         let names = |columns: &[Ident]| columns.iter().map(|name| name.as_str().to_owned()).collect();
-        ColumnChanges { new: names(&self.added), vanished: names(&self.vanished) }
+        (names(&self.added), names(&self.vanished))
     }
 
     pub(super) fn log(&self, table: &TableName) {

@@ -2,35 +2,13 @@
 
 use crate::{
     config::{Fields, FromNode, Node, Share, choice},
-    domain::Result,
+    domain::{Result, TableName},
+    history::{Policy, Strategy},
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Strategy {
-    #[default]
-    BatchReplace,
-    TruncateInsert,
-    Append,
-}
-
-impl Strategy {
-    /// Whether a batch's load deletes what its earlier loads added.
-    pub fn replaces(self) -> bool {
-        self != Self::Append
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::BatchReplace => "batch_replace",
-            Self::TruncateInsert => "truncate_insert",
-            Self::Append => "append",
-        }
-    }
-}
 
 impl FromNode for Strategy {
     fn from_node(node: &Node, key: &str) -> Result<Self> {
-        choice(node, key, &[Self::BatchReplace, Self::TruncateInsert, Self::Append].map(|each| (each.as_str(), each)))
+        choice(node, key, &Self::ALL.map(|each| (each.as_str(), each)))
     }
 }
 
@@ -69,8 +47,8 @@ impl Settings {
         }
     }
 
-    /// The same, but with the table made here even where a migration would make it.
-    pub fn creating_tables(&self) -> Self {
-        Self { schema_drift: OnDrift::Add, ..self.clone() }
+    pub fn policy(&self, table: &TableName) -> Policy {
+        let Self { strategy, allow_empty, max_shrink, feeds_snapshot, .. } = *self;
+        Policy { table: table.label(), strategy, allow_empty, max_shrink, feeds_snapshot, ..Policy::default() }
     }
 }

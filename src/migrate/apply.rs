@@ -8,7 +8,7 @@ use crate::{
     domain::{Error, Ident, Result, Schema, TableName, secret::redact, sql},
     runtime::{retry, shutdown},
     target::{
-        Login, Session, Warehouse,
+        Login, Session, SqlEngine,
         ops::{self, Lock},
     },
 };
@@ -17,10 +17,10 @@ const LONGEST_QUOTED_STATEMENT: usize = 400;
 
 /// Where a client's scripts run.
 pub struct Target<'a> {
-    pub warehouse: &'a dyn Warehouse,
+    pub warehouse: &'a dyn SqlEngine,
     pub login: Login,
     /// A laptop has no users, and no administrator to make the history table or its database.
-    pub is_embedded: bool,
+    pub is_disposable: bool,
 }
 
 impl Target<'_> {
@@ -42,7 +42,7 @@ impl Migrations<'_> {
     pub fn history(&self, target: &Target<'_>) -> Result<History> {
         let table = &self.settings.history;
         let history = target.in_session(|session| table.read(session))?;
-        if history.is_none() && !self.settings.creates_history && !target.is_embedded {
+        if history.is_none() && !self.settings.creates_history && !target.is_disposable {
             let error = Error::config(format!("the history table {} does not exist", table.label()));
             return Err(error.with_remedy("set `create-change-history-table: true`"));
         }
@@ -75,7 +75,7 @@ impl Migrations<'_> {
             ops::prepare(holder, &[lock.table()], &[])?;
             let mut started = false;
             let outcome = lock.transaction(holder, |_| {
-                let history = target.in_session(|session| read_or_create(table, session, target.is_embedded))?;
+                let history = target.in_session(|session| read_or_create(table, session, target.is_disposable))?;
                 let due = self.due(&history, scripts).map_err(|errors| {
                     errors.into_iter().next().unwrap_or_else(|| Error::other("the history changed"))
                 })?;
@@ -106,7 +106,7 @@ impl Migrations<'_> {
         let took = start.elapsed();
         report(Outcome { rendered, took, error: outcome.clone().err() });
 
-        let user = if target.is_embedded { "'LOCAL'" } else { "CURRENT_USER()" };
+        let user = if target.is_disposable { "'LOCAL'" } else { "CURRENT_USER()" };
         let entry = table.entry(rendered, took, outcome.is_ok(), user);
         let mut is_recorded = false;
         let recorded = shutdown::despite_request(|| -> Result<()> {
@@ -151,11 +151,11 @@ impl Migrations<'_> {
     }
 }
 
-fn read_or_create(table: &HistoryTable, session: &mut dyn Session, is_embedded: bool) -> Result<History> {
+fn read_or_create(table: &HistoryTable, session: &mut dyn Session, is_disposable: bool) -> Result<History> {
     if let Some(history) = table.read(session)? {
         return Ok(history);
     }
-    if is_embedded {
+    if is_disposable {
         session.create_schemas(&table.database)?;
     }
     table.create(session).map_err(|error| error.within(format_args!("cannot create {}", table.label())))?;

@@ -14,7 +14,7 @@ use crate::{
     stage,
     storage::Lake,
     target::Login,
-    transform::{Freshness, SilverSpec, dbt},
+    transform::{Freshness, SilverSpec, SilverTables, dbt},
 };
 
 pub struct Client {
@@ -41,6 +41,8 @@ pub struct Pipeline {
     pub name: Slug,
     pub place: Place,
     pub table: TableName,
+    /// Its earlier names, whose history it keeps.
+    pub renamed_from: Vec<Slug>,
     pub schedule: Schedule,
     pub source: Box<dyn Source>,
     pub sample: Option<FileSource>,
@@ -114,6 +116,11 @@ impl Client {
             Fields::read(node, problems, |fields| Pipeline::read(name, fields, &self.database, &timezone, retention))
         });
         for (index, pipeline) in self.pipelines.iter().enumerate() {
+            if let Some(other) = self.pipelines.iter().find(|other| pipeline.renamed_from.contains(&other.name)) {
+                let message =
+                    format!("pipeline `{}` is renamed from `{}`, which still exists", pipeline.name, other.name);
+                problems.add(pipeline.place.error(message).with_remedy("remove that pipeline, or `renamed_from`"));
+            }
             for earlier in &self.pipelines[..index] {
                 let shared = match earlier.name.as_str().eq_ignore_ascii_case(pipeline.name.as_str()) {
                     true => "a folder on disks that ignore case".to_owned(),
@@ -143,6 +150,22 @@ impl Client {
 }
 
 impl Pipeline {
+    /// Its source, or for `--sample` what stands in for that.
+    pub fn source_or_sample(&self, sample: bool) -> Result<&dyn Source> {
+        match (&self.sample, sample) {
+            (_, false) => Ok(&*self.source),
+            (Some(sample), true) => Ok(sample),
+            (None, true) => Err(Error::config("--sample was given, but the pipeline has no `sample:`")
+                .with_remedy(format!("add one in {}, or leave out --sample", self.place.file))),
+        }
+    }
+
+    /// The tables of its declared silver.
+    pub fn silver_tables(&self) -> Option<SilverTables> {
+        let table = self.silver.as_ref()?.table.clone();
+        Some(SilverTables::of(&TableName::new(&self.table.database, Schema::Silver, table)))
+    }
+
     fn read(
         name: Slug,
         fields: &mut Fields<'_>,
@@ -169,6 +192,7 @@ impl Pipeline {
         let schedule = read_schedule(fields, timezone);
         let sample = FileSource::read_sample(fields);
         let freshness = Freshness::read(fields);
+        let renamed_from = fields.optional("renamed_from").unwrap_or_default();
         let pool = fields.optional("pool");
         let description = fields.optional("description");
         let retention = retention.overridden(fields);
@@ -177,6 +201,7 @@ impl Pipeline {
             name,
             place: fields.place_of("table").clone(),
             table: TableName::new(database, Schema::Bronze, table?),
+            renamed_from,
             schedule,
             source: source?,
             sample,

@@ -10,7 +10,7 @@ use crate::{
     domain::{Error, Result, Slug},
     storage::{Lake, LocalLake, azure, s3},
     target::{
-        Warehouse,
+        Capabilities, SqlEngine,
         duckdb::Embedded,
         snowflake::{self, Snowflake},
     },
@@ -142,7 +142,7 @@ impl Environment {
 
     pub fn open_stage(&self, root: &Path) -> Result<Box<dyn Lake>> {
         let location = self.stage.location()?;
-        if self.snowflake.is_some() && matches!(location, Location::Folder(_)) {
+        if self.capabilities().reads_external_stage && matches!(location, Location::Folder(_)) {
             return Err(self.stage_is_local());
         }
         self.open_lake(location, root)
@@ -161,7 +161,11 @@ impl Environment {
         })
     }
 
-    pub fn warehouse(&self, root: &Path) -> Box<dyn Warehouse> {
+    pub fn capabilities(&self) -> Capabilities {
+        if self.snowflake.is_some() { Snowflake::CAPABILITIES } else { Embedded::CAPABILITIES }
+    }
+
+    pub fn sql_engine(&self, root: &Path) -> Box<dyn SqlEngine> {
         match &self.snowflake {
             Some(settings) => Box::new(Snowflake::new(settings.clone(), root)),
             None => Box::new(Embedded::new(root.join(".medalist/warehouse"))),
@@ -170,13 +174,13 @@ impl Environment {
 
     /// Sample rows must never reach a real warehouse.
     pub fn allow_samples(&self) -> Result<()> {
-        match self.snowflake {
-            Some(_) => Err(Error::config(format!(
+        match self.capabilities().is_disposable {
+            false => Err(Error::config(format!(
                 "--sample is for the embedded warehouse, and `{}` uses Snowflake",
                 self.name
             ))
             .with_remedy("leave out --sample or --env")),
-            None => Ok(()),
+            true => Ok(()),
         }
     }
 }

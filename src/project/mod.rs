@@ -20,7 +20,8 @@ pub use watch::Trigger;
 
 use crate::{
     config::{Problems, files},
-    domain::{Error, Ident, Slug, wording},
+    domain::{BatchId, Error, Ident, RunId, Slug, wording},
+    source::Request,
     transform::{ClientScope, Graph, Scope},
 };
 
@@ -75,6 +76,25 @@ impl Project {
         })
     }
 
+    /// What the pipeline's source is asked for `batch`.
+    pub fn request<'r>(
+        &'r self,
+        pipeline: &Pipeline,
+        batch: &'r BatchId,
+        run: &'r RunId,
+    ) -> Result<Request<'r>, Error> {
+        Ok(Request {
+            batch,
+            window: pipeline.schedule.window(batch)?,
+            timezone: pipeline.schedule.timezone.clone(),
+            run,
+            is_sample: false,
+            project_root: &self.root,
+            s3: &self.environment.s3,
+            azure: &self.environment.azure,
+        })
+    }
+
     /// Folders of models that a slip in their name has cut off from their client.
     pub fn folders_of_nobody(&self) -> Vec<String> {
         let list = |folder, extensions| files::list(&self.root, folder, extensions).unwrap_or_default();
@@ -117,7 +137,7 @@ impl Project {
         Graph::compile(&Scope {
             project_root: &self.root,
             environment: &self.environment.name,
-            on_snowflake: self.environment.snowflake.is_some(),
+            has_dynamic_tables: self.environment.capabilities().has_dynamic_tables,
             clients: clients.collect(),
             foreign_databases: self.foreign_databases(),
         })

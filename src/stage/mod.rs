@@ -22,16 +22,16 @@ mod worker;
 
 use std::{io::Read, iter::successors};
 
-use jiff::{Timestamp, Unit};
+use jiff::Timestamp;
 pub use settings::Settings;
 use tracing::{info, warn};
 
 use self::{columns::Survey, pass::Outcome, unpack::Label};
 use crate::{
-    domain::{AttemptId, BatchId, Error, Result, RunId, wording::count},
+    domain::{AttemptId, BatchId, Error, Result, RunId, to_microsecond, wording::count},
     lake::{
         Attempt, PipelineFolder,
-        manifest::{FORMAT_VERSION, IngestManifest, Reading, Receipt, StageManifest, StagedColumn},
+        manifest::{FORMAT_VERSION, IngestManifest, Reading, StageManifest, StagedColumn},
     },
     runtime::activity::Meter,
 };
@@ -50,31 +50,25 @@ struct Job<'a> {
     settings: &'a Settings,
 }
 
-/// Stages the batch's newest ingest as a new attempt. Nothing is published unless every row is accounted for.
-pub fn stage(folder: PipelineFolder<'_>, batch: &BatchId, run: &RunId, settings: &Settings) -> Result<StageManifest> {
-    // Every id is older than the reading of ingest, so a slow staging cannot outrank one of a later extract.
-    let (attempts, ingested) = (next_attempts(folder, batch)?, folder.ingested(batch));
-    let ingest = ingested.newest()?.ok_or_else(|| {
-        Error::no_data(format!("batch {batch} has not been extracted: {} has no manifest", ingested.url()))
-            .with_remedy(format!("run `medalist extract --batch-id {batch}` first"))
-    })?;
-    stage_as(folder, &ingest, attempts, (run, now()?), settings)
+/// Stages a delivery as a new attempt. Nothing is published unless every row is accounted for.
+pub fn stage(
+    folder: PipelineFolder<'_>,
+    ingest: &IngestManifest,
+    run: &RunId,
+    settings: &Settings,
+) -> Result<StageManifest> {
+    stage_as(folder, ingest, (run, to_microsecond(Timestamp::now())), settings)
 }
 
-/// Stages an attempt that has loaded before, with the metadata that its rows had then.
+/// Stages a delivery that has loaded before, with the run and time that its rows had then.
 pub fn restage(
     folder: PipelineFolder<'_>,
     ingest: &IngestManifest,
-    receipt: &Receipt,
+    stamp: (&RunId, Timestamp),
     settings: &Settings,
 ) -> Result<StageManifest> {
-    stage_as(
-        folder,
-        ingest,
-        next_attempts(folder, &ingest.batch_id)?,
-        (&receipt.stage_run_id, receipt.staged_at),
-        settings,
-    )
+    // A column that silver has come to need since is no fault of an old delivery's.
+    stage_as(folder, ingest, stamp, &Settings { required_columns: Vec::new(), ..settings.clone() })
 }
 
 fn next_attempts(folder: PipelineFolder<'_>, batch: &BatchId) -> Result<Vec<AttemptId>> {
@@ -85,7 +79,6 @@ fn next_attempts(folder: PipelineFolder<'_>, batch: &BatchId) -> Result<Vec<Atte
 fn stage_as(
     folder: PipelineFolder<'_>,
     ingest: &IngestManifest,
-    attempts: Vec<AttemptId>,
     (run, staged_at): (&RunId, Timestamp),
     settings: &Settings,
 ) -> Result<StageManifest> {
@@ -103,7 +96,7 @@ fn stage_as(
         )?);
     }
     let job = Job { ingest, ingest_attempt, members: &members, run, staged_at, settings };
-    for attempt in attempts {
+    for attempt in next_attempts(folder, &ingest.batch_id)? {
         Meter::current().restart(ingest.files.iter().map(|file| file.stored.size).sum());
         let Some(outcome) = pass::run(&job, &staged.attempt(&attempt), &mut survey)? else {
             info!("a column first appears late in the batch, so staging starts over with all of them");
@@ -172,15 +165,8 @@ impl Job<'_> {
             parts: outcome.parts,
             rejects: outcome.rejects,
             files: outcome.files,
-            position: self.ingest.position.clone(),
         }
     }
-}
-
-/// The present, as exactly as a staged file holds it.
-fn now() -> Result<Timestamp> {
-    let cut = jiff::TimestampRound::new().smallest(Unit::Microsecond).mode(jiff::RoundMode::Trunc);
-    Timestamp::now().round(cut).map_err(|cause| Error::other(format!("cannot read the clock: {cause}")))
 }
 
 fn changed_meanwhile() -> Error {

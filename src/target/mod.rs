@@ -1,107 +1,69 @@
-//! The two warehouses behind one pair of traits. Everything above speaks Snowflake SQL to both.
+//! Where tables rest. A [`Target`] keeps one bronze table with its ledger, and a [`SqlEngine`] builds models. Snowflake
+//! and the embedded warehouse are engines, and [`SqlTarget`] makes a target of either.
 
 #[cfg(test)]
 mod conformance;
+mod counts;
 pub mod duckdb;
 pub mod ops;
 mod rehearsal;
 pub mod snowflake;
+mod sql_engine;
+mod sql_target;
 mod text;
 
-use std::{collections::HashMap, fs::File, path::PathBuf};
-
+pub use counts::copy_whole;
 pub use rehearsal::Rehearsal;
+pub use sql_engine::{Catalog, Login, QueryTag, Session, SqlEngine};
+pub use sql_target::{SqlTarget, column_ddl};
 
 use crate::{
-    domain::{Ident, Result, Rows, RunId, Slug, TableName},
+    domain::{BatchId, Ident, Result},
+    history::{Commit, Contents, History, Removal},
     lake::{Attempt, manifest::StageManifest},
 };
 
-pub trait Warehouse: Send + Sync {
-    /// Opens a new session in UTC with autocommit on. The database need not exist yet.
-    fn connect(&self, login: &Login) -> Result<Box<dyn Session>>;
-
-    /// How many sessions are worth running at once.
-    fn parallelism(&self) -> usize;
-
-    /// The absolute path of `database`, if it is a file.
-    fn file_of(&self, _database: &Ident) -> Result<Option<PathBuf>> {
-        Ok(None)
-    }
-
-    /// Lets another program open those files, and keeps other medalists off them until the result is dropped. No
-    /// session may be open meanwhile.
-    fn stand_aside(&self) -> Result<Option<File>> {
-        Ok(None)
-    }
-}
-
-/// Whom a session works for.
-#[derive(Clone, Debug)]
-pub struct Login {
-    /// The current database, with the environment's suffix.
-    pub database: Ident,
-    /// The client's own Snowflake role and warehouse, in place of the environment's.
-    pub role: Option<String>,
-    pub warehouse: Option<String>,
-    pub tag: QueryTag,
-}
-
-impl Login {
-    pub fn new(database: Ident, client: Option<&Slug>, run: &RunId) -> Self {
-        let tag = QueryTag { client: client.cloned(), pipeline: None, batch: None, model: None, run: run.clone() };
-        Self { database, role: None, warehouse: None, tag }
-    }
-}
-
-/// What Snowflake's query history shows for a session's statements.
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct QueryTag {
-    pub client: Option<Slug>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pipeline: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub batch: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
-    pub run: RunId,
-}
-
-/// One connection. Dropping it rolls back an open transaction.
+/// One bronze table and its ledger, neither of which need exist yet.
 ///
-/// No method sends a statement twice. After a transient error nobody knows whether the statement ran, so the
-/// caller drops the session and starts again in a new one.
-pub trait Session: Send {
-    /// Runs one statement of Snowflake SQL. DML gives one row of counts.
-    fn execute(&mut self, sql: &str) -> Result<Rows>;
+/// Every method is safe to repeat, and retries passing faults itself. Any number of processes may call them at once.
+pub trait Target {
+    fn history(&mut self) -> Result<History>;
 
-    /// Those of `tables` that exist, which are all in one database. That database need not exist.
-    fn describe(&mut self, tables: &[&TableName]) -> Result<Catalog>;
+    /// The table's columns, if it exists.
+    fn describe(&mut self) -> Result<Option<Relation>>;
 
-    /// The table or view, if it exists.
-    fn relation(&mut self, table: &TableName) -> Result<Option<Relation>> {
-        Ok(self.describe(&[table])?.remove(table))
-    }
+    /// The table's rows, or those of `only`. They are at least as new as a history that was read before.
+    fn contents(&mut self, only: Option<&BatchId>) -> Result<Contents>;
 
-    fn exists(&mut self, table: &TableName) -> Result<bool> {
-        Ok(self.relation(table)?.is_some())
-    }
+    /// Creates the table, or adds those of `columns` that it lacks. It cannot be undone.
+    fn evolve(&mut self, columns: &[Ident]) -> Result<()>;
 
-    fn count_rows(&mut self, table: &TableName) -> Result<u64> {
-        self.execute(&format!("SELECT COUNT(*) FROM {table}"))?.count()
-    }
+    /// Does all of `write` or none of it. It gives false, having done none, if the table has moved on: another commit
+    /// has taken the first one's `seq`, or there are more rows to remove. Repeating one that took effect gives true.
+    fn commit(&mut self, write: &Write<'_>) -> Result<bool>;
 
-    /// Creates the database and its four schemas where missing. It needs no privilege for what exists.
-    fn create_schemas(&mut self, database: &Ident) -> Result<()>;
-
-    /// Does the slow work that [`Session::copy`] needs, such as a download, so that no lock is held during it.
-    fn prepare_copy(&mut self, batch: &StagedBatch<'_>) -> Result<()>;
-
-    /// Adds the parts' rows to `table`, by column name, and gives the warehouse's own count for each file.
-    fn copy(&mut self, table: &TableName, batch: &StagedBatch<'_>) -> Result<Vec<CopiedFile>>;
+    /// Lets go of its connection, for another program's sake. The next call opens a new one.
+    fn close(&mut self);
 }
 
-pub type Catalog = HashMap<TableName, Relation>;
+/// What commits together.
+pub struct Write<'a> {
+    /// At least one.
+    pub commits: &'a [Commit],
+    pub removal: &'a Removal,
+    pub rows: Option<&'a StagedBatch<'a>>,
+}
+
+/// What a kind of target can do. Code asks this, and never which target it has.
+#[derive(Clone, Copy)]
+pub struct Capabilities {
+    /// It is a laptop's own, so it may hold sample rows, and `run` may migrate it.
+    pub is_disposable: bool,
+    pub has_dynamic_tables: bool,
+    /// It fetches staged parts by itself, from a bucket.
+    pub reads_external_stage: bool,
+    pub serves_many_processes: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Relation {

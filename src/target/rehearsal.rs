@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{
-    Catalog, CopiedFile, Relation, Session, StagedBatch,
+    Catalog, CopiedFile, Login, Relation, Session, SqlEngine, StagedBatch,
     snowflake::{Stage, copy_statements},
 };
 use crate::domain::{Ident, Result, Rows, TableName};
@@ -45,8 +45,18 @@ impl Rehearsal {
     }
 }
 
+impl SqlEngine for Rehearsal {
+    fn connect(&self, _: &Login) -> Result<Box<dyn Session>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn parallelism(&self) -> usize {
+        1
+    }
+}
+
 impl Session for Rehearsal {
-    /// Inserts add two rows and other counts find one, so that statements which depend on some rows failing show too.
+    /// Inserts add two rows and queries count one, so that statements which depend on some rows failing show too.
     fn execute(&mut self, sql: &str) -> Result<Rows> {
         let mut notes = self.notes();
         if !notes.created.iter().any(|create| create == sql) {
@@ -54,7 +64,11 @@ impl Session for Rehearsal {
             notes.created.extend(sql.starts_with(CREATE).then(|| sql.to_owned()));
         }
         let counts = ["SELECT COUNT", "INSERT", "UPDATE", "DELETE", "MERGE"].iter().any(|start| sql.starts_with(start));
-        let count = if sql.starts_with("INSERT") { "2" } else { "1" };
+        let count = match sql.split(' ').next() {
+            Some("INSERT") => "2",
+            Some("DELETE") => "0",
+            _ => "1",
+        };
         Ok(Rows { columns: Vec::new(), rows: counts.then(|| vec![Some(count.to_owned())]).into_iter().collect() })
     }
 

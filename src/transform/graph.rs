@@ -56,6 +56,10 @@ impl Graph {
         for index in 0..self.nodes.len() {
             let (earlier, rest) = self.nodes.split_at_mut(index);
             let node = &mut rest[0];
+            let mut from_bronze = match &node.kind {
+                Kind::Model(model) => Some((model.sql.clone(), model.incremental_sql.clone().unwrap_or_default())),
+                Kind::Declared { .. } => None,
+            };
             // A parent comes later only in a cycle, which is already a problem.
             for parent in self.parents[index].iter().filter_map(|parent| earlier.get(*parent)) {
                 if parent.is(&[Materialized::View, Materialized::Ephemeral, Materialized::DynamicTable]) {
@@ -73,6 +77,13 @@ impl Graph {
                         .chain([&mut model.sql])
                         .for_each(|select| parent.inline_into(select));
                 }
+                for select in from_bronze.iter_mut().flat_map(|(whole, incremental)| [whole, incremental]) {
+                    parent.inline_down_to_bronze(select);
+                    parent.inline_into(select);
+                }
+            }
+            if let Kind::Model(model) = &mut node.kind {
+                model.from_bronze = from_bronze.filter(|_| node.records.iter().any(|it| it.schema == Schema::Bronze));
             }
         }
         for test in &mut self.tests {

@@ -5,10 +5,10 @@ mod compile;
 mod data_test;
 pub mod dbt;
 mod graph;
-mod history;
 mod jinja;
 mod model;
 mod node;
+mod past;
 mod properties;
 mod references;
 mod run;
@@ -20,6 +20,7 @@ mod silver;
 pub use data_test::{Freshness, Severity, Test};
 pub use graph::Graph;
 pub use node::Node;
+pub use past::Archive;
 pub use run::{Outcome, Outcomes, Runner, rehearse};
 pub use scope::{ClientScope, Scope};
 pub use select::Selection;
@@ -34,6 +35,7 @@ pub struct Options<'a> {
     pub run: &'a RunId,
     pub full_refresh: bool,
     pub force: bool,
+    pub archive: &'a dyn Archive,
 }
 
 /// A node whose table is up to date.

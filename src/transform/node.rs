@@ -87,17 +87,28 @@ impl Node {
 
     /// If this model is ephemeral, puts it into `select` as a common table expression.
     pub(super) fn inline_into(&self, select: &mut String) {
-        let name = self.table.to_string();
         if let Kind::Model(model) = &self.kind
             && self.is_ephemeral()
-            && select.contains(&name)
         {
+            self.write_out(&model.sql, select);
+        }
+    }
+
+    /// If this model only mirrors bronze, puts it into `select` in the same way, down to bronze.
+    pub(super) fn inline_down_to_bronze(&self, select: &mut String) {
+        if let Kind::Model(model) = &self.kind
+            && let Some((own, _)) = model.from_bronze.as_ref().filter(|_| !model.accumulates())
+        {
+            self.write_out(own, select);
+        }
+    }
+
+    fn write_out(&self, own: &str, select: &mut String) {
+        let name = self.table.to_string();
+        if select.contains(&name) {
             let cte = Ident::exact(format!("EPHEMERAL_{}", self.table.table.as_str())).to_string();
-            *select = format!(
-                "WITH {cte} AS ({}\n)\nSELECT * FROM ({}\n) AS \"MODEL\"",
-                model.sql,
-                select.replace(&name, &cte)
-            );
+            *select =
+                format!("WITH {cte} AS ({own}\n)\nSELECT * FROM ({}\n) AS \"MODEL\"", select.replace(&name, &cte));
         }
     }
 }

@@ -3,9 +3,9 @@
 use super::{
     Built, Graph, Node, Options, Selection, comments,
     data_test::{Severity, Test},
-    history, model,
+    model,
     node::Kind,
-    schedule, silver,
+    past, schedule, silver,
 };
 use crate::{
     domain::{BatchId, Error, ErrorKind, Result, Schema, Slug, TableName},
@@ -13,7 +13,7 @@ use crate::{
         activity::{Work, during},
         retry, shutdown,
     },
-    target::{Login, Rehearsal, Session, Warehouse},
+    target::{Login, Rehearsal, Session, SqlEngine},
 };
 
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl Outcome {
 
 pub struct Runner<'g, 'a> {
     pub graph: &'g Graph,
-    pub warehouse: &'a dyn Warehouse,
+    pub warehouse: &'a dyn SqlEngine,
     /// The login for a client's work on the named model or test.
     pub login: &'a (dyn Fn(&Slug, String) -> Result<Login> + Sync),
     pub options: &'a Options<'a>,
@@ -175,7 +175,7 @@ impl<'g> Runner<'g, '_> {
                 Error::config(message)
                     .with_remedy("no pipeline or model makes that table: correct the name, or create it"),
             ),
-            Schema::Bronze => Outcome::LacksInput(history::never_loaded(missing)),
+            Schema::Bronze => Outcome::LacksInput(past::never_loaded(missing)),
             _ => Outcome::LacksInput(
                 Error::other(message)
                     .with_remedy("build that first, by running its client or by leaving out --client and --select"),

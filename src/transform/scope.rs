@@ -12,7 +12,7 @@ use crate::{
 pub struct Scope<'a> {
     pub project_root: &'a Path,
     pub environment: &'a Slug,
-    pub on_snowflake: bool,
+    pub has_dynamic_tables: bool,
     pub clients: Vec<ClientScope<'a>>,
     /// The names that the clients' databases have only in other environments, each with its environment.
     pub foreign_databases: Vec<(Ident, Slug)>,

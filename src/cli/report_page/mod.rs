@@ -14,9 +14,10 @@ use sha2::{Digest, Sha256};
 
 use super::{Context, Failure, args::ScopeArgs, status, summary::number, table, write_file};
 use crate::{
+    commands::Range,
     commands::status::{ClientStatus, Level, Overview, PipelineStatus},
     domain::{Error, Result},
-    engine::{Range, Summary},
+    engine::Summary,
 };
 
 const PAGE: &str = include_str!("page.html");

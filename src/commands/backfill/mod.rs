@@ -1,19 +1,21 @@
 //! Running a range of batches. Several are extracted at once; they are staged and loaded one by one, in batch order.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Mutex, PoisonError, mpsc},
     thread,
 };
 
 use jiff::Timestamp;
 
+use super::Range;
 use crate::{
     domain::{BatchId, Error, ErrorKind, Result, Window},
-    engine::{Job, Lakes, PipelineSummary, Range, Status, Step, Summary, batch::Run, dbt, migrations, place},
-    lake::{PipelineFolder, notes::Backfilling},
+    engine::{BatchRun, Engine, Feed, PipelineSummary, Status, Step, Summary, dbt, migrations, place},
+    history::History,
+    lake::notes::Backfilling,
     project::{Client, Pipeline},
-    target::ops::{self, holdings},
+    target::Target,
 };
 
 /// More is surely a slip in a year.
@@ -25,37 +27,37 @@ pub struct Options {
     pub parallel: usize,
 }
 
-pub fn backfill(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<()> {
-    let (selection, lakes) = (job.selection()?, job.lakes()?);
-    let ranges = ranges(job, &options.range, summary)?;
-    let held = migrations::before_run(job, summary);
+pub fn backfill(engine: Engine<'_>, options: &Options, summary: &mut Summary) -> Result<()> {
+    let (selection, ranges) = (engine.scope.selection()?, ranges(engine, &options.range, summary)?);
+    let held = migrations::before_run(engine.scope, engine.site, summary);
     let mut begun = Vec::new();
     for (client, pipeline, batches) in ranges.into_iter().filter(|(client, ..)| !held.contains(&&client.name)) {
-        match fill(job, &lakes, (client, pipeline), &batches, options, summary) {
-            Ok(()) => begun.push((client, pipeline)),
+        let feed = engine.site.feed(client, pipeline)?;
+        match fill(engine, feed, &batches, options, summary) {
+            Ok(()) => begun.push(feed),
             Err(error) => summary.fail(error.of(place(client, pipeline))),
         }
     }
     // The notes go together, or resuming one pipeline would start those before it over.
     let is_cut_short = summary.errors.iter().any(|error| error.kind() == ErrorKind::Transient);
-    for (client, pipeline) in begun.into_iter().filter(|_| !is_cut_short) {
-        if let Err(error) = lakes.folder(client, pipeline).change_note(|note: &mut Backfilling| note.range = None) {
-            summary.fail(error.of(place(client, pipeline)));
+    for feed in begun.into_iter().filter(|_| !is_cut_short) {
+        if let Err(error) = feed.folder.change_note(|note: &mut Backfilling| note.range = None) {
+            summary.fail(error.of(place(feed.client, feed.pipeline)));
         }
     }
     // Models take the batches that did load.
-    dbt::run_among_models(job, &[Step::Transform, Step::Test], &selection, &[], summary);
+    dbt::run_among_models(engine, &[Step::Transform, Step::Test], &selection, &[], summary);
     Ok(())
 }
 
 /// Each pipeline's batches. One whose source has no past is refused if it was asked for, or nothing else is left.
 fn ranges<'a>(
-    job: &Job<'a>,
+    engine: Engine<'a>,
     range: &Range,
     summary: &mut Summary,
 ) -> Result<Vec<(&'a Client, &'a Pipeline, Vec<BatchId>)>> {
     let (mut ranges, mut refusal) = (Vec::new(), None);
-    for &(client, pipeline) in &job.pipelines {
+    for &(client, pipeline) in &engine.scope.pipelines {
         let (window, now) = (range.window(&pipeline.schedule)?, Timestamp::now());
         if window.end.duration_since(window.start).as_secs() / pipeline.schedule.every.as_secs().max(1) > MOST_BATCHES {
             return Err(
@@ -72,7 +74,8 @@ fn ranges<'a>(
         let Some(first) = batches.first() else {
             return Err(Error::config("no window of the range has ended yet").with_remedy("correct --from"));
         };
-        if job.request.sample || !pipeline.source.has_no_past(&job.extract_request(pipeline, first)?)? {
+        let request = engine.site.project.request(pipeline, first, engine.site.run)?;
+        if engine.options.sample || pipeline.source.kind(&request)?.has_past() {
             ranges.push((client, pipeline, batches));
             continue;
         }
@@ -81,7 +84,7 @@ fn ranges<'a>(
         refusal = Some(error.with_remedy("use `medalist run`, or `medalist replay` for batches that it has loaded"));
         summary.pipelines.push(skipped(client, pipeline, first, why));
     }
-    refusal.filter(|_| ranges.is_empty() || !job.request.pipelines.is_empty()).map_or(Ok(ranges), Err)
+    refusal.filter(|_| ranges.is_empty() || !engine.scope.choice.pipelines.is_empty()).map_or(Ok(ranges), Err)
 }
 
 fn skipped(client: &Client, pipeline: &Pipeline, batch: &BatchId, why: &str) -> PipelineSummary {
@@ -90,15 +93,15 @@ fn skipped(client: &Client, pipeline: &Pipeline, batch: &BatchId, why: &str) -> 
 }
 
 fn fill(
-    job: &Job<'_>,
-    lakes: &Lakes,
-    (client, pipeline): (&Client, &Pipeline),
+    engine: Engine<'_>,
+    feed: Feed<'_>,
     batches: &[BatchId],
     options: &Options,
     summary: &mut Summary,
 ) -> Result<()> {
-    let folder = lakes.folder(client, pipeline);
-    let covered = begin(job, folder, (client, pipeline), batches, options.missing_only)?;
+    let Feed { client, pipeline, .. } = feed;
+    let history = engine.prepare(feed, None, &Step::ALL, summary)?;
+    let covered = begin(feed, &history, batches, options.missing_only)?;
     let is_done = |batch: &&BatchId| {
         let Ok(Some(Window { start, .. })) = pipeline.schedule.window(batch) else { return false };
         covered.range(..=start).next_back().is_some_and(|(_, end)| start < *end)
@@ -109,49 +112,36 @@ fn fill(
     }
     summary.pipelines.extend(done.into_iter().map(|batch| skipped(client, pipeline, batch, "already loaded")));
 
-    let runs = left.into_iter().map(|batch| Run::new(job, client, pipeline, batch.clone(), folder));
-    extracted_in_order(runs, options.parallel, |mut run, extracting| {
+    let runs = left.into_iter().map(|batch| BatchRun::new(engine, feed, batch.clone()));
+    extracted_in_order(runs, &history, options.parallel, |mut run, extracting| {
         summary.absorb(extracting);
-        // Staging stamps DATE_TO_WAREHOUSE, by which models pick the newest row, so it too goes in batch order.
-        run.take(Step::Stage, &Step::ALL, summary);
-        run.load_in_series(summary);
+        // Staging stamps DATE_TO_WAREHOUSE, by which a SQL model may pick the newest row, so it too goes in order.
+        run.stage(&Step::ALL, summary);
+        run.load(&Step::ALL, summary);
+        summary.pipelines.push(run.report);
     });
     Ok(())
 }
 
 /// Notes the backfill in the lake, and gives the windows that need no run: for each start, the furthest end so far.
 fn begin(
-    job: &Job<'_>,
-    folder: PipelineFolder<'_>,
-    (client, pipeline): (&Client, &Pipeline),
+    feed: Feed<'_>,
+    history: &History,
     batches: &[BatchId],
     missing_only: bool,
 ) -> Result<BTreeMap<Timestamp, Timestamp>> {
-    let loads = job.loads_with_receipts(client, pipeline, folder)?;
-    let sizes = if loads.is_empty() {
-        HashMap::new()
-    } else {
-        job.in_session(client, |session| ops::batch_sizes_if_any(session, &pipeline.table))?
-    };
-    let (range, earlier) = (batches.first().cloned().zip(batches.last().cloned()), folder.note::<Backfilling>()?);
+    let contents = feed.target(None)?.contents(None)?;
+    let (range, earlier) = (batches.first().cloned().zip(batches.last().cloned()), feed.folder.note::<Backfilling>()?);
     let began_at = if earlier.range == range { earlier.began_at } else { Timestamp::now() };
-    folder.change_note(|note| *note = Backfilling { range: range.clone(), began_at })?;
+    feed.folder.change_note(|note| *note = Backfilling { range: range.clone(), began_at })?;
 
-    let pruned = folder.pruned()?.bronze;
-    let is_done = |holding: &holdings::Holding<'_>| {
-        let (load, held) = (holding.latest, sizes.get(&holding.latest.batch_id).copied().unwrap_or(0));
-        // With no delivery it is a batch that a replay could not bring back, and its source still may.
-        let is_gone_on_purpose =
-            holding.may_be_gone(pruned) && (holding.is_truncated || !holding.deliveries.is_empty());
-        // Under `append` a run would add to the rows that are left, so only `replay` can mend such a batch.
-        let is_whole =
-            held == holding.rows() || if held == 0 { is_gone_on_purpose } else { !pipeline.load.strategy.replaces() };
-        // A replay keeps the time of the first staging, so its loads are not taken for this backfill's.
-        is_whole && (missing_only || load.staged_at >= began_at)
+    // A replay keeps the time of the first staging, so its loads are not taken for this backfill's.
+    let is_own = |batch: &str| {
+        batch.parse().is_ok_and(|batch| history.of_batch(&batch).any(|delivery| delivery.staged.staged_at >= began_at))
     };
+    let done = history.present_batches(&contents).into_iter().filter(|batch| missing_only || is_own(batch));
     // By window, as `status` goes: `2026-01-15T00:00:00+00:00` stands for `2026-01-15`.
-    let window = |holding: holdings::Holding<'_>| pipeline.schedule.window_of_loaded(&holding.latest.batch_id);
-    let mut windows = Vec::from_iter(holdings::of(&loads).into_iter().filter(is_done).filter_map(window));
+    let mut windows = Vec::from_iter(done.filter_map(|batch| feed.pipeline.schedule.window_of_loaded(batch)));
     windows.sort_by_key(|window| window.start);
     let mut reached = Timestamp::MIN;
     let reach = |window: Window| {
@@ -163,9 +153,10 @@ fn begin(
 
 /// Extracts on `parallel` threads, and hands each run to `finish` on this one, in the order given.
 fn extracted_in_order<'a>(
-    runs: impl Iterator<Item = Run<'a>> + Send,
+    runs: impl Iterator<Item = BatchRun<'a>> + Send,
+    history: &History,
     parallel: usize,
-    mut finish: impl FnMut(Run<'a>, Summary),
+    mut finish: impl FnMut(BatchRun<'a>, Summary),
 ) {
     let (queue, (sender, extracted)) = (Mutex::new(runs.enumerate()), mpsc::channel());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
@@ -174,7 +165,7 @@ fn extracted_in_order<'a>(
             scope.spawn(move || {
                 while let Some((index, mut run)) = next() {
                     let mut extracting = Summary::default();
-                    run.take(Step::Extract, &Step::ALL, &mut extracting);
+                    run.extract(history, &Step::ALL, &mut extracting);
                     // The receiver lives until every thread has ended.
                     let _ = sender.send((index, (run, extracting)));
                 }

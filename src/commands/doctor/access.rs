@@ -3,13 +3,13 @@
 use super::{Finding, Scratch, checklist::all_clear};
 use crate::{
     domain::{Error, Result, Schema, TableName, sql, wording::count},
-    load::Strategy,
+    history::Strategy,
     target::{Session, ops::Lock},
 };
 
 pub fn sign_in(scratch: &Scratch<'_>) -> Result<Finding> {
     let mut session = scratch.connect()?;
-    if scratch.is_embedded() {
+    if scratch.site.capabilities().is_disposable {
         return Ok(Finding::Sound("opened the embedded warehouse, which has no credentials".to_owned()));
     }
     let who = session.execute("SELECT CURRENT_USER(), CURRENT_ROLE(), CURRENT_WAREHOUSE()")?;

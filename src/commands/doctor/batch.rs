@@ -8,10 +8,12 @@ use super::{Finding, Scratch, casts, values};
 use crate::{
     config::{Fields, Node, Problems},
     domain::{BatchId, Error, Result, wording::count},
-    lake::{Attempt, PipelineFolder, manifest::IngestFile},
-    load,
+    history::History,
+    lake::{Attempt, PipelineFolder, Receipts, manifest::IngestFile},
+    load::{self, Admission, Loader, Offer},
     source::{self, Source},
     stage,
+    target::SqlTarget,
 };
 
 /// JSON Lines, because CSV input cannot tell the empty string from NULL.
@@ -41,7 +43,7 @@ pub fn id() -> Result<BatchId> {
 }
 
 pub fn stage(scratch: &Scratch<'_>, folder: PipelineFolder<'_>) -> Result<Finding> {
-    let (batch, run, project) = (&id()?, scratch.job.run, scratch.job.project);
+    let (batch, run, project) = (&id()?, scratch.site.run, scratch.site.project);
     let request = source::Request {
         batch,
         window: None,
@@ -52,24 +54,28 @@ pub fn stage(scratch: &Scratch<'_>, folder: PipelineFolder<'_>) -> Result<Findin
         s3: &project.environment.s3,
         azure: &project.environment.azure,
     };
-    source::extract(folder, &TestRows, &request, &source::Memory::default())?;
-    let manifest = stage::stage(folder, batch, run, &stage::Settings::default())?;
+    let ingest = source::extract(folder, &TestRows, &request, &History::default())?.manifest;
+    let manifest = stage::stage(folder, &ingest, run, &stage::Settings::default())?;
     Ok(Finding::Sound(format!("staged {}", count(manifest.rows.staged, "row"))))
 }
 
 pub fn load(scratch: &Scratch<'_>, folder: PipelineFolder<'_>) -> Result<Finding> {
-    let request = load::Request {
-        folder,
-        batch: &id()?,
-        run: scratch.job.run,
-        table: &scratch.bronze,
-        settings: &settings(&json!({}), |fields| Some(load::Settings::read(fields, false)))?,
-        readers: &[],
-        replay: None,
-        force: false,
+    let (batch, table, site) = (&id()?, &scratch.bronze, scratch.site);
+    let settings = settings(&json!({}), |fields| Some(load::Settings::read(fields, false)))?;
+    let mut loader = Loader {
+        target: Box::new(SqlTarget::new(&*site.sql, scratch.login()?, table)),
+        table,
+        receipts: Some(Receipts { folder, table: &table.table }),
+        run: site.run,
+        policy: settings.policy(table),
+        on_drift: settings.schema_drift,
+        history: History::default(),
     };
-    let rows = load::load(scratch.job.warehouse(), &scratch.login()?, &request)?.entry.rows_loaded;
-    let how = if scratch.is_embedded() { "with no external stage" } else { "by COPY from the external stage" };
+    let stage = &folder.staged(batch).newest()?.ok_or_else(|| Error::other("the test batch's stage is gone"))?;
+    let rows =
+        loader.load(Offer { folder, ingest: &folder.extracted(batch)?, stage }, Admission::Guarded(&[]))?.rows_loaded;
+    let is_external = site.capabilities().reads_external_stage;
+    let how = if is_external { "by COPY from the external stage" } else { "with no external stage" };
     Ok(Finding::Sound(format!("loaded {} {how}", count(rows, "row"))))
 }
 

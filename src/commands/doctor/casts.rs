@@ -166,10 +166,10 @@ fn build(scratch: &Scratch<'_>) -> Result<()> {
     let spec = batch::settings(&json!({"columns": columns}), |fields| {
         SilverSpec::read(fields, &[Ident::exact("LABEL")], scratch.silver.table.clone())
     })?;
-    let (job, declared) = (scratch.job, vec![(&spec, &scratch.bronze)]);
+    let (site, declared) = (scratch.site, vec![(&spec, &scratch.bronze)]);
     let graph = Graph::compile(&Scope {
-        project_root: &job.project.root,
-        environment: &job.project.environment.name,
+        project_root: &site.project.root,
+        environment: &site.project.environment.name,
         clients: vec![ClientScope {
             uses_dbt: false,
             name: &scratch.pipeline,
@@ -180,14 +180,15 @@ fn build(scratch: &Scratch<'_>) -> Result<()> {
             bronze: Vec::new(),
             declared,
         }],
-        on_snowflake: job.project.environment.snowflake.is_some(),
+        has_dynamic_tables: site.capabilities().has_dynamic_tables,
         foreign_databases: Vec::new(),
     });
     let selection = Selection::matching(&graph, |node| node.table == scratch.silver);
-    let (login, options) = (scratch.login()?, Options { run: job.run, full_refresh: false, force: false });
+    let (login, options) =
+        (scratch.login()?, Options { run: site.run, full_refresh: false, force: false, archive: site });
     let runner = Runner {
         graph: &graph,
-        warehouse: job.warehouse(),
+        warehouse: &*site.sql,
         login: &|_, _| Ok(login.clone()),
         options: &options,
         around_build: &|_, build| build(),

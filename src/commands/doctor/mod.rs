@@ -19,7 +19,7 @@ use self::{
 };
 use crate::{
     domain::{Result, Schema},
-    engine::Job,
+    engine::Site,
     lake::PipelineFolder,
     project::Client,
     storage::Lake,
@@ -32,10 +32,10 @@ const BUCKET: &str =
 const REPORT: &str = "do not rely on this warehouse until the cause is known; report this output to medalist";
 
 /// Runs every check for `client`. A failure skips only the checks that build on it, and never the clean-up.
-pub fn examine(job: &Job<'_>, client: &Client) -> Vec<Check> {
+pub fn examine(site: &Site<'_>, client: &Client) -> Vec<Check> {
     let _span = tracing::info_span!("doctor", client = %client.name).entered();
-    let (environment, root) = (&job.project.environment, &job.project.root);
-    let mut scratch = Scratch::new(job, client);
+    let (environment, root) = (&site.project.environment, &site.project.root);
+    let mut scratch = Scratch::new(site, client);
     tracing::info!("checking, with scratch objects named {} and {}", scratch.bronze.label(), scratch.prefix());
     let mut list = Checklist::new(&client.name);
 

@@ -3,18 +3,18 @@
 use super::{Finding, ScratchLake, checklist::all_clear};
 use crate::{
     domain::{Ident, Result, Schema, Slug, TableName, sql::literal, wording::count},
-    engine::Job,
+    engine::Site,
     project::Client,
     runtime::{retry, shutdown},
     target::{
         Login, Session,
-        ops::{Lock, builds::BuildLog, loads::Ledger},
+        ops::{Lock, builds::BuildLog, ledger::Ledger},
     },
     transform::SilverTables,
 };
 
 pub struct Scratch<'a> {
-    pub job: &'a Job<'a>,
+    pub site: &'a Site<'a>,
     pub client: &'a Client,
     /// Stands where a pipeline's name would in the lakes.
     pub pipeline: Slug,
@@ -25,11 +25,11 @@ pub struct Scratch<'a> {
 
 impl<'a> Scratch<'a> {
     /// The names are random, and not the run id, which two doctors may share.
-    pub fn new(job: &'a Job<'a>, client: &'a Client) -> Self {
+    pub fn new(site: &'a Site<'a>, client: &'a Client) -> Self {
         let id = uuid::Uuid::new_v4().as_u64_pair().1;
         let table = |schema| TableName::new(&client.database, schema, Ident::exact(format!("_DOCTOR_{id:016X}")));
         let (bronze, silver) = (table(Schema::Bronze), table(Schema::Silver));
-        Self { job, client, pipeline: Slug::of_doctor(id), bronze, silver, may_have_tables: false }
+        Self { site, client, pipeline: Slug::of_doctor(id), bronze, silver, may_have_tables: false }
     }
 
     /// The folder of every scratch object in either lake.
@@ -53,19 +53,15 @@ impl<'a> Scratch<'a> {
         TableName::new(&self.client.database, schema, self.bronze.table.with_suffix(suffix))
     }
 
-    pub fn is_embedded(&self) -> bool {
-        self.job.project.environment.snowflake.is_none()
-    }
-
     pub fn login(&self) -> Result<Login> {
-        let mut login = self.client.login(self.job.run)?;
+        let mut login = self.client.login(self.site.run)?;
         login.tag.pipeline = Some(self.pipeline.to_string());
         Ok(login)
     }
 
     /// Each check has sessions of its own, so that one which loses its session spoils no other.
     pub fn connect(&self) -> Result<Box<dyn Session>> {
-        self.job.warehouse().connect(&self.login()?)
+        self.site.sql.connect(&self.login()?)
     }
 
     pub fn clean_up(&self, lakes: &[&ScratchLake]) -> Result<Finding> {

@@ -46,7 +46,7 @@ pub fn rollback(scratch: &Scratch<'_>, folder: PipelineFolder<'_>, emptying: &st
 }
 
 pub fn lock(scratch: &Scratch<'_>) -> Result<Finding> {
-    if scratch.is_embedded() {
+    if !scratch.site.capabilities().serves_many_processes {
         return Ok(Finding::Skipped("one process at a time holds the whole embedded warehouse".to_owned()));
     }
     let table = &scratch.contested_table();

@@ -43,7 +43,8 @@ pub fn inspect(file: &Path, settings: &stage::Settings, run: &RunId) -> Result<I
 
     let (attempt, now) = (folder.ingested(&batch).attempt(&AttemptId::after(None)), Timestamp::now());
     let files = vec![IngestFile::plain(attempt.store("file", source, &origin)?, origin)];
-    folder.ingested(&batch).publish(&IngestManifest {
+    let ingest = IngestManifest {
+        ranks_at: None,
         position: None,
         format_version: FORMAT_VERSION,
         batch_id: batch.clone(),
@@ -54,8 +55,8 @@ pub fn inspect(file: &Path, settings: &stage::Settings, run: &RunId) -> Result<I
         window: None,
         batch_order: now,
         files,
-    })?;
-    let manifest = stage::stage(folder, &batch, run, &settings.clone().in_passing_lake())?;
+    };
+    let manifest = stage::stage(folder, &ingest, run, &settings.clone().in_passing_lake())?;
     let mut rows = first_rows(&folder.staged(&batch).attempt(&manifest.attempt), &manifest)?;
     let (suggestion, rows_looked_at) = (Suggestion::from_rows(&manifest.columns, &rows), rows.len());
     rows.truncate(SHOWN);

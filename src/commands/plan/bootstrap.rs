@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     domain::{Error, Ident, Result, Schema},
-    engine::Job,
+    engine::Scope,
     project::{Client, Location},
     storage::{
         azure::roles,
@@ -36,8 +36,8 @@ pub struct AwsRole {
     pub snowflake_trust_policy: Value,
 }
 
-pub fn bootstrap(job: &Job<'_>) -> Result<Bootstrap> {
-    let environment = &job.project.environment;
+pub fn bootstrap(scope: &Scope<'_>) -> Result<Bootstrap> {
+    let environment = &scope.project.environment;
     let settings = environment.snowflake.as_ref().ok_or_else(|| {
         Error::config(format!("`{}` uses the embedded warehouse, which needs no set-up", environment.name))
             .with_remedy("choose an environment that has a `snowflake:` block, with --env")
@@ -72,9 +72,10 @@ pub fn bootstrap(job: &Job<'_>) -> Result<Bootstrap> {
     };
 
     let name = Ident::exact(format!("MEDALIST_{}", environment.name.as_str().to_uppercase().replace('-', "_")));
-    let tenants: Vec<Tenant<'_>> = job.clients.iter().map(|client| tenant(job, client)).collect();
+    let tenants: Vec<Tenant<'_>> = scope.clients.iter().map(|client| tenant(scope, client)).collect();
     let lakes: Vec<&s3::Url> = in_s3.iter().collect();
-    let sources: Vec<s3::Url> = job.pipelines.iter().filter_map(|(_, pipeline)| pipeline.source.s3_folder()).collect();
+    let sources: Vec<s3::Url> =
+        scope.pipelines.iter().filter_map(|(_, pipeline)| pipeline.source.s3_folder()).collect();
     let uses_s3 = !lakes.is_empty() || !sources.is_empty();
     Ok(Bootstrap {
         sql: bootstrap::sections(settings, &settings.stage()?, &Integration { name, storage }, &tenants),
@@ -84,9 +85,9 @@ pub fn bootstrap(job: &Job<'_>) -> Result<Bootstrap> {
     })
 }
 
-fn tenant<'a>(job: &'a Job<'_>, client: &'a Client) -> Tenant<'a> {
+fn tenant<'a>(scope: &'a Scope<'_>, client: &'a Client) -> Tenant<'a> {
     let mut reads = BTreeSet::new();
-    for node in &job.graph().nodes {
+    for node in &scope.graph().nodes {
         for table in &node.reads {
             // A model looks in its input's bookkeeping, and a truncating load in its readers'.
             if node.client == client.name {

@@ -11,17 +11,18 @@ use serde::Serialize;
 use crate::{
     domain::{AttemptId, BatchId, Checksum, Error, Result, Slug, Window, naming::bronze_type},
     engine::{
-        Job,
+        Engine,
         dbt::{self, DbtPlan},
         place,
     },
-    lake::manifest::{FORMAT_VERSION, Part, RowCounts, StageManifest, StagedColumn, StoredFile},
-    load,
+    history::{History, position::Progress},
+    lake::manifest::{FORMAT_VERSION, IngestManifest, Part, RowCounts, StageManifest, StagedColumn, StoredFile},
+    load::{Admission, Loader, Offer, OnDrift},
     project::{Client, Pipeline},
     source::{self, Source},
     stage,
     storage::LocalLake,
-    target::{Column, Rehearsal, Relation, StagedBatch},
+    target::{Column, Login, Rehearsal, Relation, SqlTarget},
     transform,
 };
 
@@ -71,19 +72,20 @@ pub struct ModelPlan {
     pub incremental_sql: Vec<String>,
 }
 
-/// Rehearses the first run of the job against an empty database.
-pub fn plan(job: &Job<'_>) -> Result<Plan> {
-    let stage = job.project.environment.snowflake.as_ref().map(|settings| settings.stage()).transpose()?;
+/// Rehearses the first run against an empty database.
+pub fn plan(engine: Engine<'_>) -> Result<Plan> {
+    let Engine { scope, site, .. } = engine;
+    let stage = site.project.environment.snowflake.as_ref().map(|settings| settings.stage()).transpose()?;
     let mut rehearsal = Rehearsal::new(stage.unwrap_or_default());
-    let (graph, selection, now) = (job.graph(), job.selection()?, Timestamp::now());
+    let (graph, selection, now) = (scope.graph(), scope.selection()?, Timestamp::now());
     let (mut pipelines, mut batches) = (Vec::new(), Vec::new());
-    for (client, pipeline) in &job.pipelines {
-        let planned = plan_pipeline(job, client, pipeline, now, &mut rehearsal)
+    for (client, pipeline) in &scope.pipelines {
+        let planned = plan_pipeline(engine, client, pipeline, now, &mut rehearsal)
             .map_err(|error| error.of(place(client, pipeline)))?;
         batches.push((&pipeline.table, planned.batch_id.clone()));
         pipelines.push(planned);
     }
-    let options = transform::Options { run: job.run, full_refresh: false, force: false };
+    let options = transform::Options { run: site.run, full_refresh: false, force: false, archive: site };
     let mut models = Vec::new();
     for node in selection.nodes(graph).filter(|node| !node.is_ephemeral()) {
         let batch = batches.iter().find(|(table, _)| node.reads.contains(table)).map(|(_, batch)| batch);
@@ -91,7 +93,7 @@ pub fn plan(job: &Job<'_>) -> Result<Plan> {
         let (client, table, origin) = (node.client.clone(), node.table.full_label(), node.origin.clone());
         models.push(ModelPlan { client, table, origin, sql, incremental_sql });
     }
-    let tests = job.tests(&selection).into_iter().filter_map(|test| {
+    let tests = scope.tests(&selection).into_iter().filter_map(|test| {
         Some(TestPlan {
             client: test.client.clone(),
             test: test.name.clone(),
@@ -99,23 +101,24 @@ pub fn plan(job: &Job<'_>) -> Result<Plan> {
             sql: test.sql()?,
         })
     });
-    Ok(Plan { pipelines, models, tests: tests.collect(), dbt: dbt::plan(job)? })
+    Ok(Plan { pipelines, models, tests: tests.collect(), dbt: dbt::plan(engine)? })
 }
 
 fn plan_pipeline(
-    job: &Job<'_>,
+    engine: Engine<'_>,
     client: &Client,
     pipeline: &Pipeline,
     now: Timestamp,
     rehearsal: &mut Rehearsal,
 ) -> Result<PipelinePlan> {
-    let (environment, batch) = (&job.project.environment, job.batch_of(pipeline, now)?);
-    let request = job.extract_request(pipeline, &batch)?;
-    let source = job.source_of(client, pipeline)?;
+    let (site, is_sample) = (engine.site, engine.options.sample);
+    let (environment, batch) = (&site.project.environment, engine.options.batch_of(pipeline, now)?);
+    let request = source::Request { is_sample, ..site.project.request(pipeline, &batch, site.run)? };
+    let source = pipeline.source_or_sample(is_sample)?;
     let (columns_from, columns) = columns(pipeline, source, &request)?;
 
     // Only its keys are used.
-    let lake = LocalLake::new(job.project.root.clone());
+    let lake = LocalLake::new(site.project.root.clone());
     let folder = client.folder(pipeline, &lake, &lake);
     let manifest = one_row_manifest(&request, pipeline, columns, now);
     let attempt = folder.staged(&batch).attempt(&manifest.attempt);
@@ -125,18 +128,33 @@ fn plan_pipeline(
 
     let columns = manifest.header().into_iter().map(|name| Column { data_type: bronze_type(&name).to_owned(), name });
     rehearsal.expect(&pipeline.table, Relation { is_view: false, columns: columns.collect() });
-    let settings = pipeline.load.creating_tables();
-    let load = load::Request {
-        folder,
-        batch: &batch,
-        run: job.run,
+    let login = Login::new(client.database.clone(), Some(&client.name), site.run);
+    let mut loader = Loader {
+        target: Box::new(SqlTarget::new(&*rehearsal, login, &pipeline.table)),
         table: &pipeline.table,
-        settings: &settings,
-        readers: &[],
-        replay: None,
-        force: false,
+        receipts: None,
+        run: site.run,
+        policy: pipeline.load.policy(&pipeline.table),
+        // The table is made here even where a migration would make it.
+        on_drift: OnDrift::Add,
+        history: History::default(),
     };
-    load::rehearse(rehearsal, &load, StagedBatch { attempt, manifest: &manifest })?;
+    let ingested = IngestManifest {
+        format_version: FORMAT_VERSION,
+        batch_id: batch.clone(),
+        attempt: manifest.ingest_attempt.clone(),
+        run_id: site.run.clone(),
+        sample: false,
+        extracted_at: now,
+        window: request.window,
+        batch_order: manifest.batch_order,
+        ranks_at: None,
+        files: Vec::new(),
+        position: source
+            .remembers_position()
+            .then(|| loader.history.cursor().position(now, Progress::Files(Vec::new()))),
+    };
+    loader.load(Offer { folder, ingest: &ingested, stage: &manifest }, Admission::Guarded(&[]))?;
     Ok(PipelinePlan {
         client: client.name.clone(),
         pipeline: pipeline.name.clone(),
@@ -203,6 +221,5 @@ fn one_row_manifest(
         parts: vec![Part { stored, rows: 1, line_bound: None }],
         rejects: None,
         files: Vec::new(),
-        position: None,
     }
 }

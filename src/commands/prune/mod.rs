@@ -7,14 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::{
-    domain::{Result, Schema, Slug, TableName},
-    engine::{Job, Summary, place},
-    lake::PipelineFolder,
-    project::{Client, Pipeline},
-    target::ops::{
-        builds::BuildLog,
-        holdings::{self, Holding},
-    },
+    domain::{Error, Result, Slug},
+    engine::{Feed, Scope, Site, Summary, place},
+    history::{Batch, Delivery, History, Layer},
+    load::Loader,
+    target::Target,
 };
 
 pub struct Options {
@@ -39,69 +36,58 @@ pub struct Removal {
     pub kept: Option<String>,
 }
 
-pub fn prune(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<Vec<Removal>> {
-    let (lakes, mut removals) = (job.lakes()?, Vec::new());
-    for &(client, pipeline) in &job.pipelines {
-        if let Err(error) =
-            prune_pipeline(job, (client, pipeline), lakes.folder(client, pipeline), options, &mut removals)
-        {
+pub fn prune(scope: &Scope<'_>, site: &Site<'_>, options: &Options, summary: &mut Summary) -> Result<Vec<Removal>> {
+    let mut removals = Vec::new();
+    for &(client, pipeline) in &scope.pipelines {
+        if let Err(error) = prune_table(scope, site.feed(client, pipeline)?, options, &mut removals) {
             summary.fail(error.of(place(client, pipeline)));
         }
     }
     Ok(removals)
 }
 
-fn prune_pipeline(
-    job: &Job<'_>,
-    (client, pipeline): (&Client, &Pipeline),
-    folder: PipelineFolder<'_>,
-    options: &Options,
-    removals: &mut Vec<Removal>,
-) -> Result<()> {
-    let loads = job.loads(client, pipeline)?;
-    let taken = job.in_session(client, |session| {
-        let through = |reader: TableName| {
-            // The log outlives a dropped table. What stands for a dbt project in OPS is no table at all.
-            let exists = reader.schema == Schema::Ops || session.exists(&reader)?;
-            let number = if exists { BuildLog::of(&reader).through(session, &pipeline.table)? } else { 0 };
-            Ok((reader, number))
-        };
-        job.readers(client, pipeline).into_iter().map(through).collect()
-    })?;
-    let holdings = holdings::of(&loads);
-    let pruner = Pruner { job, client, pipeline, folder, options, holdings, taken, now: Timestamp::now() };
-    pruner.prune_rows(removals)?;
-    pruner.prune_objects(&loads, removals)
+fn prune_table(scope: &Scope<'_>, feed: Feed<'_>, options: &Options, removals: &mut Vec<Removal>) -> Result<()> {
+    let (search, mut target) = (feed.search()?, feed.target(None)?);
+    let mut history = target.history()?;
+    let unrecorded = search.unrecorded(&history, feed.site.run, &mut || target.contents(None))?;
+    if unrecorded.iter().any(|commit| commit.load().is_some()) {
+        return Err(Error::refused("ingest has receipts of loads that the ledger lacks, so nothing is pruned")
+            .with_remedy("run `medalist replay` first"));
+    }
+    history.extend(unrecorded);
+    let loader = options.removes.then(|| feed.loader(None, false, false)).transpose()?;
+    let history = &loader.as_ref().map_or(history, |loader| loader.history.clone());
+    let taken = feed.taken_by(&scope.readers(feed.client, feed.pipeline))?;
+    let mirror = scope.graph().mirrors(&feed.pipeline.table).next();
+    let mirror = mirror.map(|mirror| format!("{} is rebuilt from all of bronze", mirror.label()));
+    let mut pruner = Pruner { feed, options, history, loader, taken, now: Timestamp::now(), removals };
+    pruner.prune_rows(mirror)?;
+    pruner.prune_objects()
 }
 
-struct Pruner<'a> {
-    job: &'a Job<'a>,
-    client: &'a Client,
-    pipeline: &'a Pipeline,
-    folder: PipelineFolder<'a>,
+struct Pruner<'a, 'f> {
+    feed: Feed<'f>,
     options: &'a Options,
-    holdings: Vec<Holding<'a>>,
+    /// As it was when the batches were chosen.
+    history: &'a History,
+    /// A listing has none.
+    loader: Option<Loader<'f>>,
     /// Each silver table that reads the pipeline's, and the last load that it has taken.
-    taken: Vec<(TableName, u64)>,
+    taken: Vec<(String, u64)>,
     now: Timestamp,
+    removals: &'a mut Vec<Removal>,
 }
 
-impl Pruner<'_> {
-    /// The loaded batches that are past `retention`, each with the reason to keep it, if there is one.
-    fn expired(&self, retention: Option<SignedDuration>) -> Vec<(&Holding<'_>, Option<String>)> {
-        let is_old = |holding: &&Holding<'_>| {
-            retention.is_some_and(|kept| self.now.duration_since(holding.latest.batch_order) > kept)
-        };
-        let newest = self.holdings.iter().map(|holding| holding.latest.reached()).max();
-        let last_load = self.holdings.iter().map(|holding| holding.latest.number).max();
-        let reason = |holding: &Holding<'_>| {
-            let behind = self.taken.iter().find(|(_, through)| *through < holding.latest.number);
-            let behind = behind.map(|(reader, _)| format!("{} has not taken it", reader.label()));
-            // A rerun of the newest batch needs what it has.
-            let is_newest = Some(holding.latest.batch_order) >= newest || Some(holding.latest.number) == last_load;
-            behind.or_else(|| is_newest.then(|| "it is the newest batch, or the last to load".to_owned()))
-        };
-        self.holdings.iter().filter(is_old).map(|holding| (holding, reason(holding))).collect()
+impl<'a> Pruner<'a, '_> {
+    fn expired(&self, retention: Option<SignedDuration>) -> Vec<(Batch<'a>, Option<String>)> {
+        retention.map(|retention| self.history.expired(retention, self.now, &self.taken)).unwrap_or_default()
+    }
+
+    /// Records that these are gone from `layer`, and takes their rows out if that is bronze.
+    fn commit(&mut self, layer: Layer, doomed: &[&Delivery]) -> Result<()> {
+        let Some(loader) = self.loader.as_mut().filter(|_| !doomed.is_empty()) else { return Ok(()) };
+        let only = doomed.first().map(|any| any.batch()).filter(|_| layer != Layer::Bronze);
+        loader.commit(&self.feed.pipeline.name, only, |history, contents| history.pruning(layer, doomed, contents))
     }
 
     /// With no silver, nothing has taken any batch.
@@ -110,7 +96,8 @@ impl Pruner<'_> {
     }
 
     fn removal(&self, layer: &'static str, batch: &str, kept: Option<String>) -> Removal {
-        let (client, pipeline, batch_id) = (self.client.name.clone(), self.pipeline.name.clone(), batch.to_owned());
+        let (client, pipeline, batch_id) =
+            (self.feed.client.name.clone(), self.feed.pipeline.name.clone(), batch.to_owned());
         Removal { client, pipeline, layer, batch_id, attempt: None, rows: None, objects: None, bytes: None, kept }
     }
 }

@@ -1,77 +1,67 @@
 //! Pruning bronze and the quarantine.
 
+use std::collections::HashMap;
+
 use jiff::SignedDuration;
 
 use super::{Pruner, Removal};
 use crate::{
-    domain::{Error, Result, TableName},
-    engine::silver_of,
-    lake::notes::Pruned,
-    target::ops::{self, Lock, holdings::Holding, loads::Ledger},
+    domain::Result,
+    history::{Delivery, Layer},
+    target::{
+        Target,
+        ops::{self, Lock},
+    },
     transform::SilverTables,
 };
 
-/// Batches in one DELETE, well within Snowflake's limit on a list.
+/// Deliveries in one DELETE, well within Snowflake's limit on a list.
 const AT_ONCE: usize = 1000;
 
-impl Pruner<'_> {
-    pub(super) fn prune_rows(&self, removals: &mut Vec<Removal>) -> Result<()> {
-        let (bronze, retention) = (&self.pipeline.table, self.pipeline.retention);
-        let mirror = self.job.graph().mirrors(bronze).next();
-        let mirror = mirror.map(|mirror| format!("{} is rebuilt from all of bronze", mirror.label()));
-        let doomed = self.list_rows("bronze", bronze, retention.bronze, self.lacks_silver().or(mirror), removals)?;
-        if self.options.removes && !doomed.is_empty() {
-            self.folder.change_note(|pruned: &mut Pruned| {
-                doomed.iter().for_each(|each| pruned.bronze.reach(each.latest.age()))
-            })?;
+impl<'a> Pruner<'a, '_> {
+    /// `mirror` is why all of bronze must stay, if a model is built from the whole of it.
+    pub(super) fn prune_rows(&mut self, mirror: Option<String>) -> Result<()> {
+        let (feed, retention) = (self.feed, self.feed.pipeline.retention);
+        if retention.bronze.is_some() {
+            let (contents, mut sizes) = (feed.target(None)?.contents(None)?, HashMap::new());
+            for delivery in self.history.standing().filter(|delivery| contents.rows_of(delivery) > 0) {
+                *sizes.entry(delivery.batch().to_string()).or_default() += contents.rows_of(delivery);
+            }
+            let doomed = self.list_rows("bronze", &sizes, retention.bronze, self.lacks_silver().or(mirror));
+            self.commit(Layer::Bronze, &doomed)?;
         }
-        self.delete(bronze, &doomed)?;
 
-        let Some(SilverTables { quarantine, .. }) = silver_of(self.pipeline) else { return Ok(()) };
-        self.delete(&quarantine, &self.list_rows("quarantine", &quarantine, retention.quarantine, None, removals)?)
+        let tables = feed.pipeline.silver_tables().filter(|_| retention.quarantine.is_some());
+        let Some(SilverTables { quarantine, .. }) = tables else { return Ok(()) };
+        let sizes = feed.site.in_session(feed.client, |session| ops::batch_sizes(session, &quarantine))?;
+        let doomed = self.list_rows("quarantine", &sizes, retention.quarantine, None);
+        let doomed = Vec::from_iter(doomed.iter().map(|it| (it.batch().as_str(), &it.staged.ingest_attempt)));
+        // Silver is built under this lock.
+        let lock = Lock::of(&feed.pipeline.table);
+        doomed.chunks(AT_ONCE).filter(|_| self.options.removes).try_for_each(|some| {
+            let delete = format!("DELETE FROM {quarantine} WHERE {}", ops::of_deliveries(some));
+            feed.site.in_session(feed.client, |session| {
+                ops::prepare(session, &[lock.table()], &[])?;
+                lock.transaction(session, |session| session.execute(&delete).map(drop))
+            })
+        })
     }
 
-    /// Adds the expired batches that `table` has rows of to `removals`, and gives those that may go.
+    /// Lists the expired batches that have some of `sizes`, and gives the deliveries that may go.
     fn list_rows(
-        &self,
+        &mut self,
         layer: &'static str,
-        table: &TableName,
+        sizes: &HashMap<String, u64>,
         retention: Option<SignedDuration>,
         keeps_all: Option<String>,
-        removals: &mut Vec<Removal>,
-    ) -> Result<Vec<&Holding<'_>>> {
-        let (expired, mut doomed) = (self.expired(retention), Vec::new());
-        if expired.is_empty() {
-            return Ok(doomed);
+    ) -> Vec<&'a Delivery> {
+        let mut doomed = Vec::new();
+        for (batch, kept) in self.expired(retention) {
+            let (id, kept) = (batch.id().as_str(), kept.or_else(|| keeps_all.clone()));
+            let Some(rows) = sizes.get(id) else { continue };
+            doomed.extend(batch.deliveries.iter().filter(|_| kept.is_none()));
+            self.removals.push(Removal { rows: Some(*rows), ..self.removal(layer, id, kept) });
         }
-        let sizes = self.job.in_session(self.client, |session| ops::batch_sizes_if_any(session, table))?;
-        for (holding, kept) in expired {
-            let (batch, kept) = (&holding.latest.batch_id, kept.or_else(|| keeps_all.clone()));
-            let Some(rows) = sizes.get(batch) else { continue };
-            doomed.extend(kept.is_none().then_some(holding));
-            removals.push(Removal { rows: Some(*rows), ..self.removal(layer, batch, kept) });
-        }
-        Ok(doomed)
-    }
-
-    fn delete(&self, table: &TableName, doomed: &[&Holding<'_>]) -> Result<()> {
-        let (lock, ledger) = (Lock::of(&self.pipeline.table), Ledger::of(&self.pipeline.table));
-        for some in doomed.chunks(AT_ONCE).filter(|_| self.options.removes) {
-            let batches: Vec<&str> = some.iter().map(|holding| holding.latest.batch_id.as_str()).collect();
-            let judged = some.iter().map(|holding| holding.latest.number).max().unwrap_or(0);
-            self.job.in_session(self.client, |session| {
-                ops::prepare(session, &[lock.table()], &[])?;
-                lock.transaction(session, |session| {
-                    if let Some(again) =
-                        ledger.since(session, judged)?.iter().find(|load| batches.contains(&&*load.batch_id))
-                    {
-                        let error = Error::transient(format!("batch {} has just loaded again", again.batch_id));
-                        return Err(error.with_remedy("run `medalist prune` again").without_retry());
-                    }
-                    session.execute(&format!("DELETE FROM {table} WHERE {}", ops::in_batches(&batches))).map(drop)
-                })
-            })?;
-        }
-        Ok(())
+        doomed
     }
 }

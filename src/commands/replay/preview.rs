@@ -1,16 +1,14 @@
 //! What `replay` would change. It writes nothing.
 
-use std::collections::HashSet;
-
 use serde::Serialize;
 
-use super::{ingest_of, is_pruned, nothing_to_replay, series};
+use super::{chosen, nothing_to_replay};
 use crate::{
-    commands::verify::bronze,
+    commands::{Range, verify::bronze},
     domain::{BatchId, Result, Slug},
-    engine::{Job, Range},
-    lake::manifest::Receipt,
-    target::ops::holdings,
+    engine::Engine,
+    history::State,
+    target::Target,
 };
 
 /// What a replay would do to one batch.
@@ -20,43 +18,47 @@ pub struct Change {
     pub pipeline: Slug,
     pub batch_id: BatchId,
     pub rows_now: u64,
-    /// The rows that its latest load staged.
+    /// The rows of the deliveries that stand for it.
     pub rows_in_ingest: u64,
     /// `restore`, `repair`, `unchanged` or `pruned`.
     pub change: &'static str,
 }
 
-pub fn preview(job: &Job<'_>, range: &Range) -> Result<Vec<Change>> {
-    let (lakes, mut changes) = (job.lakes()?, Vec::new());
-    for &(client, pipeline) in &job.pipelines {
-        let folder = lakes.folder(client, pipeline);
-        let loads = job.loads(client, pipeline)?;
-        let (holdings, pruned) = (holdings::of(&loads), folder.pruned()?);
-        let receipts = series(job, pipeline, folder, range)?.concat();
-        let batches: Vec<&str> = receipts.iter().map(|receipt| receipt.batch_id.as_str()).collect();
-        let found = job.in_session(client, |session| bronze::survey(session, &pipeline.table, Some(&batches)))?;
-        let mut shown = HashSet::new();
-        let latest: Vec<&Receipt> = receipts.iter().rev().filter(|receipt| shown.insert(&receipt.batch_id)).collect();
-        for receipt in latest.into_iter().rev() {
-            let batch = receipt.batch_id.as_str();
-            let holding = holdings.iter().find(|holding| holding.latest.batch_id == batch);
-            let holding = holding.filter(|holding| holding.latest.ingest_attempt == receipt.ingest_attempt.as_str());
-            let tally = found.tally(batch);
-            let mut own = receipts.iter().filter(|each| each.batch_id == receipt.batch_id);
-            let is_gone = |each: &Receipt| is_pruned(folder, &pruned, each, &ingest_of(folder, each)?);
-            let change = match holding {
-                _ if own.try_fold(false, |any, each| is_gone(each).map(|gone| any || gone))? => "pruned",
-                // A truncated batch would be truncated again, whereas one pruned from bronze alone comes back.
-                Some(holding) if tally.agrees_with(holding) || holding.is_truncated && tally.rows == 0 => "unchanged",
-                _ if tally.rows == 0 => "restore",
+pub fn preview(engine: Engine<'_>, range: &Range) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for &(client, pipeline) in &engine.scope.pipelines {
+        let feed = engine.site.feed(client, pipeline)?;
+        let (mut search, mut target) = (feed.search()?, feed.target(None)?);
+        search.is_thorough = true;
+        let mut history = target.history()?;
+        let head = history.head();
+        history.extend(search.unrecorded(&history, engine.site.run, &mut || target.contents(None))?);
+        let deliveries = chosen(engine, feed, &history, range)?;
+        let batches = history.batches();
+        let batches = Vec::from_iter(batches.iter().filter(|it| deliveries.iter().any(|own| own.batch() == it.id())));
+        let names = Vec::from_iter(batches.iter().map(|batch| batch.id().as_str()));
+        let found = engine
+            .site
+            .in_session(client, |session| bronze::survey(session, &pipeline.table, &history, Some(&names)))?;
+        for batch in batches {
+            let tally = found.tally(batch.id().as_str());
+            // A truncated batch stays so, whereas one that was pruned comes back.
+            let is_settled = |it: &&crate::history::Delivery| {
+                it.loaded <= head && matches!(it.state, State::Held | State::Truncated)
+            };
+            let change = match tally.rows {
+                _ if batch.deliveries.iter().any(|delivery| delivery.is_ingest_pruned) => "pruned",
+                _ if batch.deliveries.iter().all(|it| is_settled(&it)) && tally.agrees_with(batch) => "unchanged",
+                0 => "restore",
                 _ => "repair",
             };
+            let (client, pipeline, batch_id) = (client.name.clone(), pipeline.name.clone(), batch.id().clone());
             changes.push(Change {
-                client: client.name.clone(),
-                pipeline: pipeline.name.clone(),
-                batch_id: receipt.batch_id.clone(),
+                client,
+                pipeline,
+                batch_id,
                 rows_now: tally.rows,
-                rows_in_ingest: receipt.rows,
+                rows_in_ingest: batch.rows(),
                 change,
             });
         }

@@ -5,15 +5,10 @@ use serde::Serialize;
 
 use crate::{
     domain::{Error, Result, Slug},
-    engine::Job,
-    history::{
-        Mark,
-        position::{Reset, SeenFile},
-    },
-    lake::PipelineFolder,
-    load,
+    engine::{Scope, Site},
+    history::{Change, History, Mark, position::SeenFile},
     project::{Client, Pipeline},
-    source::Memory,
+    target::Target,
 };
 
 #[derive(Serialize)]
@@ -29,45 +24,31 @@ pub struct State {
     pub reset_at: Option<Timestamp>,
 }
 
-/// What `batch` starts from.
-pub fn memory(
-    job: &Job<'_>,
-    client: &Client,
-    pipeline: &Pipeline,
-    folder: PipelineFolder<'_>,
-    batch: &str,
-) -> Result<Memory> {
-    // A warehouse of its own, so that the embedded one is free again while the source is read.
-    let job = job.afresh();
-    let only = pipeline.source.watermark().map(|_| batch);
-    let positions = job
-        .in_session(client, |session| load::positions(session, folder, &pipeline.table, only))
-        .map_err(|error| error.within("cannot read the source's position"))?;
-    Ok(Memory { positions, reset: folder.note()?, replaces: pipeline.load.strategy.replaces() })
-}
-
-pub fn show(job: &Job<'_>) -> Result<Vec<State>> {
-    let lakes = job.lakes()?;
+/// It changes nothing. A ledger that is behind ingest would be caught up first, so the position is that of both.
+pub fn show(scope: &Scope<'_>, site: &Site<'_>) -> Result<Vec<State>> {
     let state = |(client, pipeline): &(&Client, &Pipeline)| {
-        let Memory { positions, reset, .. } = memory(job, client, pipeline, lakes.folder(client, pipeline), "")?;
-        let watermark = pipeline.source.watermark();
-        let chosen = || reset.to.or(watermark?.start);
+        let feed = site.feed_without_stage(client, pipeline)?;
+        let (search, mut target) = (feed.search()?, feed.target(None)?);
+        let mut history = target.history()?;
+        history.extend(search.unrecorded(&history, site.run, &mut || target.contents(None))?);
+        let (cursor, watermark) = (history.cursor(), pipeline.source.watermark());
+        let chosen = || cursor.reset_to.or(watermark?.start);
         Ok(State {
             client: client.name.clone(),
             pipeline: pipeline.name.clone(),
             column: watermark.map(|watermark| watermark.column.clone()),
-            watermark: positions.watermark(reset.epoch).map_or_else(chosen, |stretch| stretch.end.mark),
-            files: positions.latest_files(reset.epoch).into_values().cloned().collect(),
-            last_batch: positions.0.last().map(|(batch, _)| batch.clone()),
-            reset_at: (reset.epoch > 0).then_some(reset.reset_at),
+            watermark: cursor.watermark.as_ref().map_or_else(chosen, |stretch| stretch.end.mark),
+            files: cursor.files.values().cloned().collect(),
+            last_batch: cursor.last_batch.as_ref().map(ToString::to_string),
+            reset_at: cursor.reset_at,
         })
     };
-    job.pipelines.iter().filter(|(_, pipeline)| pipeline.source.remembers_position()).map(state).collect()
+    scope.pipelines.iter().filter(|(_, pipeline)| pipeline.source.remembers_position()).map(state).collect()
 }
 
 /// Makes the chosen pipeline's next batch start over, or start at `to`. No table changes.
-pub fn reset(job: &Job<'_>, to: Option<Mark>) -> Result<()> {
-    let chosen: Vec<_> = job.pipelines.iter().filter(|(_, pipeline)| pipeline.source.remembers_position()).collect();
+pub fn reset(scope: &Scope<'_>, site: &Site<'_>, to: Option<Mark>) -> Result<()> {
+    let chosen: Vec<_> = scope.pipelines.iter().filter(|(_, pipeline)| pipeline.source.remembers_position()).collect();
     let (client, pipeline) = match chosen[..] {
         [one] => *one,
         [] => return Err(Error::config("no chosen pipeline has a `watermark` or `new_files_only`")),
@@ -77,11 +58,9 @@ pub fn reset(job: &Job<'_>, to: Option<Mark>) -> Result<()> {
         let error = Error::config(format!("pipeline {} remembers files, not a watermark", pipeline.name));
         return Err(error.with_remedy("leave out --to"));
     }
-    let lakes = job.lakes()?;
-    let folder = lakes.folder(client, pipeline);
-    let Memory { positions, reset, .. } = memory(job, client, pipeline, folder, "")?;
-    let epoch = positions.0.iter().map(|(_, position)| position.epoch).fold(reset.epoch, u64::max) + 1;
-    folder.change_note(|reset| *reset = Reset { epoch, to, reset_at: Timestamp::now() })?;
+    let mut loader = site.feed_without_stage(client, pipeline)?.loader(None, false, false)?;
+    let reset = |history: &History| Change::Reset { epoch: history.cursor().epoch + 1, to };
+    loader.record(&pipeline.name, reset)?;
     tracing::info!("the position of {} is reset; bronze keeps its rows, so those read again land again", pipeline.name);
     Ok(())
 }

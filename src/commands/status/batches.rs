@@ -3,58 +3,45 @@
 use std::collections::HashMap;
 
 use super::{Batch, Difference, Usual, facts::Facts};
-use crate::{
-    domain::{Result, TableName},
-    lake::notes::Horizon,
-    project::Pipeline,
-    target::ops::holdings::{self, Holding},
-};
+use crate::{domain::TableName, history, project::Pipeline};
 
 /// A batch is unusual with under half the least or over twice the most rows of this many before it.
 const COMPARED: usize = 14;
 const FEWEST_COMPARED: usize = 3;
 
-/// In batch order. `pruned` reads the lake, so it is asked only if nothing else explains an absent batch.
-pub fn of(
-    facts: &Facts,
-    pipeline: &Pipeline,
-    quarantine: Option<&TableName>,
-    pruned: impl FnOnce() -> Result<Horizon>,
-) -> Result<Vec<Batch>> {
-    let bronze = &pipeline.table;
-    let held = facts.rows_by(bronze, |tally| &tally.batch);
+/// By date. One whose rows could not come back is left out, so that it counts as missing.
+pub fn of(facts: &Facts, pipeline: &Pipeline, quarantine: Option<&TableName>) -> Vec<Batch> {
+    let (history, contents) = (facts.history(&pipeline.table), facts.contents(&pipeline.table));
     let quarantined = quarantine.map(|table| facts.rows_by(table, |tally| &tally.batch)).unwrap_or_default();
-    let changes = |number| facts.column_changes.get(&(bronze.table.as_str().to_owned(), number));
     // A rerun finds its columns already there, so every load of a batch counts.
-    let mut added = HashMap::<&str, Vec<String>>::new();
-    for load in facts.loads(bronze) {
-        added.entry(&load.batch_id).or_default().extend(changes(load.number).iter().flat_map(|it| it.new.clone()));
+    let mut added = HashMap::<_, Vec<String>>::new();
+    for (_, load) in history.loads() {
+        added.entry(&load.staged.batch).or_default().extend(load.staged.new_columns.clone());
     }
-    let holdings = holdings::of(facts.loads(bronze));
-    let rows_of = |holding: &Holding<'_>| held.get(&*holding.latest.batch_id).copied().unwrap_or(0);
-    let is_absent = |holding: &Holding<'_>| rows_of(holding) == 0 && holding.rows() > 0 && !holding.is_truncated;
-    let pruned = if holdings.iter().any(is_absent) { pruned()? } else { Horizon::default() };
-    let batch = |holding: &Holding<'_>| {
-        let (load, id) = (holding.latest, holding.latest.batch_id.as_str());
-        let expected = if holding.is_truncated { 0 } else { holding.rows() };
-        let in_bronze = rows_of(holding);
-        let is_right = in_bronze == expected || in_bronze == 0 && holding.may_be_gone(pruned);
+    let mut held = HashMap::<&str, u64>::new();
+    for share in contents.shares().filter(|share| history.owner(&share.batch, share.attempt.as_ref()).is_some()) {
+        *held.entry(&share.batch).or_default() += share.rows;
+    }
+    let batch = |batch: &history::Batch<'_>| {
+        let id = batch.id().as_str();
+        let (expected, in_bronze) = (batch.rows_due(), held.get(id).copied().unwrap_or(0));
+        let with_rows = batch.deliveries.iter().rfind(|delivery| delivery.rows() > 0);
         Batch {
-            batch_id: load.batch_id.clone(),
-            order: load.batch_order,
+            batch_id: id.to_owned(),
+            order: batch.order(),
             window: pipeline.schedule.window_of_loaded(id),
-            rows: holding.rows(),
+            rows: batch.rows(),
             quarantined: quarantined.get(id).copied().unwrap_or(0),
-            differs: (!is_right).then_some(Difference { expected, in_bronze }),
+            differs: (in_bronze != expected).then_some(Difference { expected, in_bronze }),
             unusual: None,
-            new_columns: added.get(id).cloned().unwrap_or_default(),
-            vanished_columns: changes(load.number).map(|it| it.vanished.clone()).unwrap_or_default(),
+            new_columns: added.get(batch.id()).cloned().unwrap_or_default(),
+            vanished_columns: with_rows.map(|last| last.staged.vanished_columns.clone()).unwrap_or_default(),
         }
     };
-    let mut batches: Vec<Batch> = holdings.iter().map(batch).collect();
+    let mut batches: Vec<Batch> = history.batches().iter().filter(|it| !it.is_abandoned()).map(batch).collect();
     mark_unusual(&mut batches);
     keep_first_absences(&mut batches);
-    Ok(batches)
+    batches
 }
 
 fn mark_unusual(batches: &mut [Batch]) {

@@ -3,12 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::{
-    domain::{BatchId, Ident, Result, Schema, TableName, naming::BATCH_ID, sql},
+    domain::{
+        BatchId, Ident, Result, Schema, TableName,
+        naming::{BATCH_ID, SOURCE_FILE},
+        sql,
+    },
+    history::{Contents, History, Share},
     target::{
         Catalog, Session,
         ops::{
-            builds::{self, BuildLog, History},
-            loads::{self, ColumnChanges, Ledger, Load},
+            self,
+            builds::{self, BuildLog, Builds},
+            ledger::Ledger,
         },
     },
 };
@@ -20,6 +26,7 @@ pub type Wanted = (TableName, bool);
 pub struct Tally {
     /// Empty for rows that have none, here and in `reason`.
     pub batch: String,
+    /// In a quarantine, the REASON. In bronze, the attempt that delivered them.
     pub reason: String,
     pub rows: u64,
 }
@@ -28,34 +35,33 @@ pub struct Tally {
 pub struct Facts {
     catalog: Catalog,
     tallies: HashMap<TableName, Vec<Tally>>,
-    loads: BTreeMap<String, Vec<Load>>,
-    /// By table name and load number.
-    pub column_changes: HashMap<(String, u64), ColumnChanges>,
+    /// By table name.
+    pub histories: BTreeMap<String, History>,
     /// By the model's label.
-    pub builds: HashMap<String, History>,
+    pub builds: HashMap<String, Builds>,
+    no_history: History,
     /// From the lake: the batches of each bronze table that have a receipt and no load.
     pub unledgered: HashMap<TableName, Vec<BatchId>>,
 }
 
 impl Facts {
-    pub fn read(session: &mut dyn Session, database: &Ident, wanted: &[Wanted]) -> Result<Self> {
+    pub fn read(session: &mut dyn Session, wanted: &[Wanted]) -> Result<Self> {
         let Some((any, _)) = wanted.first() else { return Ok(Self::default()) };
         let (ledger, log) = (Ledger::of(any).table().name, BuildLog::of(any).table().name);
         let names: Vec<&TableName> = wanted.iter().map(|(table, _)| table).chain([&ledger, &log]).collect();
         let mut facts = Self { catalog: session.describe(&names)?, ..Self::default() };
         facts.count(session, wanted, &ledger)?;
         if let Some(relation) = facts.catalog.get(&ledger) {
-            facts.column_changes = loads::column_changes(session, &ledger, relation)?;
-            facts.loads = loads::all_of_database(session, database)?;
-            // A load that committed after the counting would look like lost rows.
+            let tables = Ledger::of(any).of_all_tables(session, relation)?;
+            // A commit that came after the counting would look like lost rows.
             let counted = facts.tallies.remove(&ledger).unwrap_or_default();
-            for (table, loads) in &mut facts.loads {
-                let newest = counted.iter().find(|tally| tally.batch == *table).map_or(0, |tally| tally.rows);
-                loads.retain(|load| load.number <= newest);
+            for (table, commits) in tables {
+                let head = counted.iter().find(|tally| tally.batch == table).map_or(0, |tally| tally.rows);
+                facts.histories.insert(table, commits.into_iter().filter(|commit| commit.seq <= head).collect());
             }
         }
         if facts.exists(&log) {
-            facts.builds = builds::histories(session, &log)?;
+            facts.builds = builds::of_all_models(session, &log)?;
         }
         Ok(facts)
     }
@@ -69,6 +75,13 @@ impl Facts {
             let is_counted = |is_view: bool| !is_view || table.schema == Schema::Bronze;
             let Some(relation) = self.catalog.get(table).filter(|found| is_counted(found.is_view)) else { continue };
             let key = |name: &str, applies: bool| relation.column(&Ident::exact(name)).filter(|_| applies);
+            if let (Some(batch), Some(file)) = (key(BATCH_ID, table.schema == Schema::Bronze), key(SOURCE_FILE, true)) {
+                let (batch, file) = (&batch.name, &file.name);
+                let files = format!(r#"SELECT {batch}, {file}, COUNT(*) AS "COUNTED" FROM {table} GROUP BY 1, 2"#);
+                let cells = format!("CAST({batch} AS VARCHAR), {}", ops::attempt_in(&file.to_string()));
+                selects.push((table, format!(r#"{cells}, SUM("COUNTED") FROM ({files}) AS "FILES" GROUP BY 2, 3"#)));
+                continue;
+            }
             let keys = [key(BATCH_ID, *in_detail), key("REASON", *in_detail && table.schema == Schema::Silver)];
             let cells = keys.map(|key| key.map_or(NOTHING.to_owned(), |key| format!("CAST({} AS VARCHAR)", key.name)));
             let groups = sql::list(keys.iter().flatten().map(|key| &key.name));
@@ -113,8 +126,17 @@ impl Facts {
         sums
     }
 
-    /// In the order of their commits.
-    pub fn loads(&self, bronze: &TableName) -> &[Load] {
-        self.loads.get(bronze.table.as_str()).map_or(&[], Vec::as_slice)
+    pub fn history(&self, bronze: &TableName) -> &History {
+        self.histories.get(bronze.table.as_str()).unwrap_or(&self.no_history)
+    }
+
+    pub fn contents(&self, bronze: &TableName) -> Contents {
+        let share = |Tally { batch, reason, rows }: Tally| Share {
+            batch,
+            attempt: reason.try_into().ok(),
+            rows,
+            stamp: String::new(),
+        };
+        self.tallies.get(bronze).into_iter().flatten().cloned().map(share).collect()
     }
 }

@@ -6,31 +6,34 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Batch, Gap, PipelineStatus, Reason, Survey, batches, facts::Facts, gaps};
 use crate::{
+    commands::Range,
     domain::{Result, Schedule, Window},
-    engine::{Range, silver_of},
-    project::{Client, Pipeline},
+    history::SourceKind,
+    project::Pipeline,
 };
 
 /// Without `--from`, drift, volumes and quarantine are remarked on for this long before the newest batch.
 const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
 const REASONS_KEPT: usize = 5;
 
-pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: &Facts) -> Result<PipelineStatus> {
-    let (bronze, silver) = (&pipeline.table, silver_of(pipeline));
+pub fn status(survey: &Survey<'_>, pipeline: &Pipeline, facts: &Facts) -> Result<PipelineStatus> {
+    let (bronze, silver) = (&pipeline.table, pipeline.silver_tables());
     let quarantine = silver.as_ref().map(|tables| &tables.quarantine);
-    let pruned = || Ok(survey.job.lakes()?.folder(client, pipeline).pruned()?.bronze);
-    let batches = batches::of(facts, pipeline, quarantine, pruned)?;
+    let batches = batches::of(facts, pipeline, quarantine);
+    let (history, contents) = (facts.history(bronze), facts.contents(bronze));
+    let foreign = history.foreign(&contents).filter_map(|share| pipeline.schedule.window_of_loaded(&share.batch));
+    let windows = Vec::from_iter(batches.iter().filter_map(|batch| batch.window).chain(foreign));
 
     let due = pipeline.schedule.last_finished(survey.now)?;
-    let request = survey.job.extract_request(pipeline, &due)?;
+    let request = survey.scope.project.request(pipeline, &due, survey.site.run)?;
     let asked = survey.range.window(&pipeline.schedule)?;
     let from = survey.range.from.as_ref().map(|_| asked.start);
     let end = request.window.map_or(survey.now, |window| window.end).min(asked.end);
     // A path with a variable that is not set cannot say, and most paths do have a past.
-    let has_past = !pipeline.source.remembers_position() && !pipeline.source.has_no_past(&request).unwrap_or(false);
+    let has_past = !pipeline.source.remembers_position() && pipeline.source.kind(&request) != Ok(SourceKind::Snapshot);
     let (missing, batches_behind) = match has_past {
-        true => (missing(pipeline, &batches, from, end)?, None),
-        false => (Vec::new(), behind(pipeline, &batches, end)?),
+        true => (missing(pipeline, windows, from, end)?, None),
+        false => (Vec::new(), behind(pipeline, &batches, &windows, end)?),
     };
 
     let reasons = quarantine.map(|table| facts.rows_by(table, |tally| &tally.reason)).unwrap_or_default();
@@ -38,7 +41,7 @@ pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: 
     reasons.sort_by_key(|reason| Reverse(reason.rows));
     reasons.truncate(REASONS_KEPT);
 
-    let last_loaded_at = facts.loads(bronze).last().map(|load| load.loaded_at);
+    let last_loaded_at = history.loads().next_back().map(|(commit, _)| commit.at);
     let age_seconds = last_loaded_at.map(|at| (survey.now.as_second() - at.as_second()).max(0));
     let within = |(_, limit): &(_, SignedDuration)| age_seconds.is_some_and(|age| age <= limit.as_secs());
     Ok(PipelineStatus {
@@ -63,8 +66,7 @@ pub fn status(survey: &Survey<'_>, client: &Client, pipeline: &Pipeline, facts: 
     })
 }
 
-fn missing(pipeline: &Pipeline, batches: &[Batch], from: Option<Timestamp>, end: Timestamp) -> Result<Vec<Gap>> {
-    let loaded: Vec<Window> = batches.iter().filter_map(|batch| batch.window).collect();
+fn missing(pipeline: &Pipeline, loaded: Vec<Window>, from: Option<Timestamp>, end: Timestamp) -> Result<Vec<Gap>> {
     let start = match from {
         Some(from) => gaps::around(&pipeline.schedule, from)?.map(|(_, window)| window.start),
         None => loaded.iter().map(|window| window.start).min(),
@@ -72,9 +74,9 @@ fn missing(pipeline: &Pipeline, batches: &[Batch], from: Option<Timestamp>, end:
     start.map_or(Ok(Vec::new()), |start| gaps::find(&pipeline.schedule, loaded, Window { start, end }))
 }
 
-fn behind(pipeline: &Pipeline, batches: &[Batch], end: Timestamp) -> Result<Option<u64>> {
+fn behind(pipeline: &Pipeline, batches: &[Batch], windows: &[Window], end: Timestamp) -> Result<Option<u64>> {
     let Some(newest) = batches.last() else { return Ok(None) };
-    let start = newest.window.map_or(newest.order, |window| window.end);
+    let start = windows.iter().map(|window| window.end).fold(newest.order, Timestamp::max);
     Ok(Some(gaps::find(&pipeline.schedule, Vec::new(), Window { start, end })?.iter().map(|gap| gap.batches).sum()))
 }
 

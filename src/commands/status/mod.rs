@@ -7,7 +7,6 @@ mod gaps;
 mod models;
 mod overview;
 mod problems;
-mod receipts;
 
 use facts::{Facts, Wanted};
 use jiff::Timestamp;
@@ -16,15 +15,18 @@ pub use overview::*;
 use problems::Problems;
 
 use crate::{
-    domain::{Error, Result, Schema},
-    engine::{Job, Range, ShellLine, Summary, silver_of},
+    commands::{Range, ShellLine},
+    domain::{Error, ErrorKind, Reason as Cause, Result, RunId, Schema, Subject as Whose, TableName},
+    engine::{Scope, Site, Summary},
+    lake::Search,
     project::{Client, Pipeline},
-    runtime::{retry, shutdown},
+    runtime::shutdown,
     transform::{Node, Selection, schedule},
 };
 
 pub struct Survey<'a> {
-    pub job: &'a Job<'a>,
+    pub scope: &'a Scope<'a>,
+    pub site: &'a Site<'a>,
     pub range: &'a Range,
     pub now: Timestamp,
     pub shell_line: ShellLine<'a>,
@@ -40,7 +42,7 @@ struct Subject<'a> {
 impl Subject<'_> {
     fn tables(&self) -> Vec<Wanted> {
         let bronze = self.pipelines.iter().map(|pipeline| pipeline.table.clone());
-        let quarantines = self.pipelines.iter().filter_map(|pipeline| Some(silver_of(pipeline)?.quarantine));
+        let quarantines = self.pipelines.iter().filter_map(|pipeline| Some(pipeline.silver_tables()?.quarantine));
         let models = self.nodes.iter().map(|node| (node.table.clone(), false));
         bronze.chain(quarantines).map(|table| (table, true)).chain(models).collect()
     }
@@ -49,17 +51,17 @@ impl Subject<'_> {
 impl Survey<'_> {
     /// A client that cannot be read is a failure in `summary`, and stops no other.
     pub fn take(&self, summary: &mut Summary) -> Result<Overview> {
-        self.job.pipelines.iter().try_for_each(|(_, pipeline)| self.range.window(&pipeline.schedule).map(drop))?;
-        let selection = self.job.selection()?;
+        self.scope.pipelines.iter().try_for_each(|(_, pipeline)| self.range.window(&pipeline.schedule).map(drop))?;
+        let selection = self.scope.selection()?;
         let subjects = self.subjects(&selection);
         let facts = self.read(&subjects);
         shutdown::check()?;
         let read = subjects.iter().zip(&facts).filter_map(|(subject, facts)| Some((subject, facts.as_ref().ok()?)));
-        let newest = read.flat_map(|(subject, facts)| {
+        let histories = read.flat_map(|(subject, facts)| {
             let tables = subject.pipelines.iter().map(|pipeline| &pipeline.table);
-            tables.map(move |table| (table, facts.loads(table).last().map_or(0, |load| load.number)))
+            tables.map(move |table| (table, facts.history(table)))
         });
-        let upstream = Upstream::new(self.job.graph(), newest.collect());
+        let upstream = Upstream::new(self.scope.graph(), histories.collect());
 
         let mut overview = Overview { checked_at: self.now, problems: Vec::new(), clients: Vec::new() };
         for (subject, facts) in subjects.iter().zip(&facts) {
@@ -79,9 +81,9 @@ impl Survey<'_> {
             {
                 problems.add(Level::Error, "unreadable", format!("cannot be read: {}", error.message()), &["doctor"]);
                 status.error = Some(error.message());
-                summary.fail(error.of(crate::domain::Subject::client(&client.name)));
+                summary.fail(error.of(Whose::client(&client.name)));
             }
-            if let Some(error) = self.job.model_problems(client).first() {
+            if let Some(error) = self.scope.model_problems(client).first() {
                 problems.add(Level::Error, "invalid_models", error.message(), &["validate"]);
             }
             overview.problems.extend(problems.found);
@@ -92,37 +94,44 @@ impl Survey<'_> {
     }
 
     fn subjects<'s>(&'s self, selection: &'s Selection) -> Vec<Subject<'s>> {
-        let job = self.job;
+        let scope = self.scope;
         let mut subjects = Vec::new();
-        for &client in &job.clients {
-            let own = job.pipelines.iter().filter(|(owner, _)| owner.name == client.name);
-            let nodes = selection.nodes(job.graph()).filter(|node| node.client == client.name && !node.is_ephemeral());
+        for &client in &scope.clients {
+            let own = scope.pipelines.iter().filter(|(owner, _)| owner.name == client.name);
+            let nodes =
+                selection.nodes(scope.graph()).filter(|node| node.client == client.name && !node.is_ephemeral());
             subjects.push(Subject { client, pipelines: own.map(|(_, it)| *it).collect(), nodes: nodes.collect() });
         }
-        subjects.retain(|subject| job.request.pipelines.is_empty() || !subject.tables().is_empty());
+        subjects.retain(|subject| scope.choice.pipelines.is_empty() || !subject.tables().is_empty());
         subjects
     }
 
-    fn read(&self, subjects: &[Subject<'_>]) -> Vec<Result<Facts>> {
-        let (warehouse, run) = (self.job.warehouse(), self.job.run);
-        let (lakes, now) = (self.job.lakes(), self.now);
+    fn read<'s>(&'s self, subjects: &[Subject<'s>]) -> Vec<Result<Facts>> {
+        let (site, now) = (self.site, self.now);
         let read = |index: usize, _| {
             let subject = &subjects[index];
-            let (client, pipelines, tables) = (subject.client, &subject.pipelines[..], subject.tables());
-            let login = client.login(run)?;
+            let (client, tables) = (subject.client, subject.tables());
             shutdown::check()?;
-            let mut facts = retry::repeat(|| Facts::read(&mut *warehouse.connect(&login)?, &login.database, &tables))?;
-            let lakes = lakes.as_ref().map_err(Error::clone);
-            match lakes.and_then(|lakes| receipts::unledgered(lakes, (client, pipelines), &facts, now)) {
-                Ok(batches) => facts.unledgered = batches,
+            let search = |pipeline: &&'s Pipeline| site.feed(client, pipeline)?.search();
+            let searches: Result<Vec<_>> = subject.pipelines.iter().map(search).collect();
+            let mut facts = site.in_session(client, |session| Facts::read(session, &tables))?;
+            let compared = searches.and_then(|searches| {
+                let mut each = subject.pipelines.iter().zip(&searches);
+                each.try_for_each(|(pipeline, search)| compare(search, &pipeline.table, &mut facts, site.run, now))
+            });
+            match compared {
+                Err(error) if matches!(error.kind(), ErrorKind::Refused) || error.is(Cause::Diverged) => {
+                    return Err(error);
+                }
                 Err(error) => {
                     tracing::warn!("{}'s ledger is not compared with ingest: {}", client.name, error.message())
                 }
+                Ok(()) => {}
             }
             Ok(facts)
         };
         let tasks = Vec::from_iter(0..subjects.len());
-        let outcomes = schedule::run(&tasks, &vec![Vec::new(); tasks.len()], warehouse.parallelism(), &read);
+        let outcomes = schedule::run(&tasks, &vec![Vec::new(); tasks.len()], site.sql.parallelism(), &read);
         outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(|| Err(Error::other("it was not read")))).collect()
     }
 
@@ -134,7 +143,7 @@ impl Survey<'_> {
         status: &mut ClientStatus,
         problems: &mut Problems<'s>,
     ) -> Result<()> {
-        let of_pipeline = |pipeline: &&Pipeline| feed::status(self, subject.client, pipeline, facts);
+        let of_pipeline = |pipeline: &&Pipeline| feed::status(self, pipeline, facts);
         status.pipelines = subject.pipelines.iter().map(of_pipeline).collect::<Result<_>>()?;
         status.models = subject.nodes.iter().map(|node| upstream.status(node, facts)).collect();
         for (pipeline, found) in subject.pipelines.iter().zip(&status.pipelines) {
@@ -150,4 +159,16 @@ impl Survey<'_> {
         });
         Ok(())
     }
+}
+
+/// Notes the loads that ingest has a receipt for and the ledger lacks, as after a lost or restored warehouse.
+fn compare(search: &Search<'_>, bronze: &TableName, facts: &mut Facts, run: &RunId, now: Timestamp) -> Result<()> {
+    let unrecorded = search.unrecorded(facts.history(bronze), run, &mut || Ok(facts.contents(bronze)))?;
+    // A later one may have committed since the ledger was read.
+    let loads = unrecorded.iter().filter(|commit| commit.at < now).filter_map(|commit| commit.load());
+    let batches = std::collections::BTreeSet::from_iter(loads.map(|load| load.staged.batch.clone()));
+    facts.unledgered.insert(bronze.clone(), batches.into_iter().collect());
+    let others = unrecorded.into_iter().filter(|commit| commit.load().is_none());
+    facts.histories.entry(bronze.table.as_str().to_owned()).or_default().extend(others);
+    Ok(())
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use super::{ModelStatus, facts::Facts};
 use crate::{
     domain::{Schema, TableName},
-    engine::models::reads_through,
+    engine::reads_through,
+    history::History,
     project::Client,
     target::ops::builds::BuildLog,
     transform::{Graph, Node, dbt::Progress},
@@ -13,25 +14,26 @@ use crate::{
 
 pub struct Upstream<'a> {
     writers: HashMap<TableName, &'a Node>,
-    /// The newest load of each bronze table that was read, or 0.
-    newest: HashMap<&'a TableName, u64>,
+    /// Of each bronze table that was read.
+    histories: HashMap<&'a TableName, &'a History>,
 }
 
 impl<'a> Upstream<'a> {
-    pub fn new(graph: &'a Graph, newest: HashMap<&'a TableName, u64>) -> Self {
+    pub fn new(graph: &'a Graph, histories: HashMap<&'a TableName, &'a History>) -> Self {
         let outputs = |node: &'a Node| node.outputs().into_iter().map(move |table| (table, node));
-        Self { writers: graph.nodes.iter().flat_map(outputs).collect(), newest }
+        Self { writers: graph.nodes.iter().flat_map(outputs).collect(), histories }
     }
 
     pub fn status(&self, node: &'a Node, facts: &Facts) -> ModelStatus {
         let exists = facts.exists(&node.table);
-        let history = facts.builds.get(&node.table.label()).filter(|_| exists);
-        let taken = |bronze: &TableName| Some(BuildLog::of(&node.table).taken(history?, bronze)?.through);
+        let builds = facts.builds.get(&node.table.label()).filter(|_| exists);
+        let taken = |bronze: &TableName| Some(BuildLog::of(&node.table).taken(builds?, bronze)?.through);
         let sources = self.reach(node, |_| true).into_iter().filter(|table| table.schema == Schema::Bronze);
-        let sources: Vec<_> = sources.filter_map(|table| Some((table, *self.newest.get(table)?))).collect();
+        let sources: Vec<_> = sources.filter_map(|table| Some((table, *self.histories.get(table)?))).collect();
         // A model cannot be built before all that it reads has loaded once.
-        let is_due = if exists { !node.keeps_itself_current() } else { sources.iter().all(|(_, newest)| *newest > 0) };
-        let behind = sources.iter().map(|(table, newest)| newest.saturating_sub(taken(table).unwrap_or(0)));
+        let is_due =
+            if exists { !node.keeps_itself_current() } else { sources.iter().all(|(_, it)| it.last_load() > 0) };
+        let behind = sources.iter().map(|(table, it)| it.loads_after(taken(table).unwrap_or(0)));
         let written = |table: &'a TableName| self.writers.get(table).map_or(table, |writer| &writer.table).clone();
         ModelStatus {
             table: node.table.label(),
@@ -46,9 +48,9 @@ impl<'a> Upstream<'a> {
     /// The loads that the client's dbt project has not seen, of the tables that its last run recorded.
     pub fn behind_in_dbt(&self, client: &Client, facts: &Facts) -> u64 {
         let reader = Progress::of(&client.database).reader;
-        let Some(history) = facts.builds.get(&reader.label()).filter(|_| client.dbt.is_some()) else { return 0 };
-        let seen = BuildLog::of(&reader).sources(history);
-        seen.iter().filter_map(|(table, taken)| Some(self.newest.get(table)?.saturating_sub(taken.through))).sum()
+        let Some(builds) = facts.builds.get(&reader.label()).filter(|_| client.dbt.is_some()) else { return 0 };
+        let seen = BuildLog::of(&reader).sources(builds);
+        seen.iter().filter_map(|(table, taken)| Some(self.histories.get(table)?.loads_after(taken.through))).sum()
     }
 
     /// What `node` reads, looking through the models that are `transparent`.

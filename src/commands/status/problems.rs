@@ -1,13 +1,13 @@
 //! What is wrong, in words, each with the command that repairs it.
 
+use std::collections::BTreeMap;
+
 use super::{Batch, Level, ModelStatus, PipelineStatus, Problem, Survey, facts::Facts};
 use crate::{
     domain::{
         TableName, sql,
         wording::{age, count, thousands},
     },
-    engine::silver_of,
-    load::Strategy,
     project::{Client, Pipeline},
     transform::Severity,
 };
@@ -44,7 +44,6 @@ impl<'a> Problems<'a> {
         self.pipeline = Some(pipeline);
         self.differences(status);
         self.absences(status, facts);
-        self.going_back(status, facts);
         self.staleness(pipeline, status);
         self.strangers(status, facts);
         self.quarantine(pipeline, status);
@@ -100,17 +99,6 @@ impl<'a> Problems<'a> {
         }
     }
 
-    /// A late backfill, or a replay that was cut short, leaves a truncated table with an old batch.
-    fn going_back(&mut self, status: &PipelineStatus, facts: &Facts) {
-        let loads = facts.loads(&status.bronze);
-        let Some(last) = loads.last().filter(|load| load.strategy == Strategy::TruncateInsert.as_str()) else { return };
-        let newest = loads.iter().filter(|load| load.batch_order > last.batch_order).max_by_key(|load| load.reached());
-        if let Some(newest) = newest.filter(|newest| newest.reached() > last.reached()) {
-            let message = format!("{} holds batch {}, not the later {}", status.table, last.batch_id, newest.batch_id);
-            self.add(Level::Warning, "went_back", message, &["run", "--batch-id", &newest.batch_id]);
-        }
-    }
-
     fn staleness(&mut self, pipeline: &Pipeline, status: &PipelineStatus) {
         let Some(seconds) = status.age_seconds else { return };
         let limits = pipeline.freshness.iter().flat_map(|freshness| &freshness.limits);
@@ -123,9 +111,9 @@ impl<'a> Problems<'a> {
     }
 
     fn strangers(&mut self, status: &PipelineStatus, facts: &Facts) {
-        let mut held = facts.rows_by(&status.bronze, |tally| &tally.batch);
-        for batch in &status.batches {
-            held.remove(batch.batch_id.as_str());
+        let (contents, mut held) = (facts.contents(&status.bronze), BTreeMap::<&str, u64>::new());
+        for share in facts.history(&status.bronze).foreign(&contents) {
+            *held.entry(&share.batch).or_default() += share.rows;
         }
         let each = held.into_iter().filter(|(_, rows)| *rows > 0).map(|(batch, rows)| match batch {
             "" => format!("{} with no batch id", count(rows, "row")),
@@ -141,7 +129,7 @@ impl<'a> Problems<'a> {
         let struck = || status.notable_batches.iter().rev().filter(|batch| batch.quarantined > 0);
         let each = struck()
             .map(|it| format!("{} of {} in batch {}", thousands(it.quarantined), count(it.rows, "row"), it.batch_id));
-        let (Some(list), Some(silver)) = (listed(each), silver_of(pipeline)) else { return };
+        let (Some(list), Some(silver)) = (listed(each), pipeline.silver_tables()) else { return };
         let reasons = status.reasons.iter().take(3).map(|it| format!("{} ({})", it.reason, thousands(it.rows)));
         let message = format!("quarantined: {list}. The table's top reasons: {}", sql::list(reasons));
         let level = if struck().any(|batch| batch.quarantined >= batch.rows) { Level::Error } else { Level::Warning };

@@ -3,61 +3,60 @@
 use super::Verifier;
 use crate::{
     domain::{Error, ErrorKind, Reason, Result},
+    history::{Delivery, SourceKind},
     lake::{
         Attempt,
         manifest::{StageManifest, StoredFile},
     },
-    target::ops::loads::Load,
 };
 
 impl Verifier<'_> {
-    pub(super) fn check_ingest(&mut self, load: &Load) -> Result<()> {
-        let (batch, attempt, _) = load.ids()?;
-        let (folder, may_be_gone) = (self.folder.ingested(&batch), self.pruned.ingest.covers(load.age()));
-        let problem = match folder.manifest(&attempt) {
+    pub(super) fn check_ingest(&mut self, delivery: &Delivery) -> Result<()> {
+        let (feed, batch, attempt) = (self.feed, delivery.batch(), &delivery.staged.ingest_attempt);
+        let (folder, may_be_gone) = (feed.folder.of(delivery).ingested(batch), !delivery.can_come_back());
+        let problem = match folder.manifest(attempt) {
             Ok(Some(ingest)) => {
-                self.damage(&folder.attempt(&attempt), ingest.files.iter().map(|file| &file.stored), may_be_gone)?
+                self.damage(&folder.attempt(attempt), ingest.files.iter().map(|file| &file.stored), may_be_gone)?
             }
             Ok(None) => (!may_be_gone).then(|| format!("{}{attempt} has no manifest", folder.url())),
             Err(error) => Some(as_difference(error)?),
         };
         if let Some(problem) = problem {
-            let request = self.job.extract_request(self.pipeline, &batch)?;
-            let can_reread =
-                self.pipeline.load.strategy.replaces() && self.pipeline.source.has_no_past(&request) == Ok(false);
-            let reread = format!(", or read the source again: {}", self.command("run", &load.batch_id));
-            let repair = format!("restore it from the bucket's versions{}", if can_reread { &reread } else { "" });
-            self.differs(&load.batch_id, "ingest", problem, repair);
-        } else if !may_be_gone && !self.folder.has_receipt(&batch, &attempt)? {
-            let problem = format!("attempt {attempt} has loaded, but has no receipt");
-            self.differs(&load.batch_id, "ingest", problem, self.command("replay", &load.batch_id));
+            let is_windowed = feed.pipeline.source.kind(&feed.request(batch)?) == Ok(SourceKind::Windowed);
+            let reread = format!(", or read the source again: {}", self.command("run", Some(batch.as_str())));
+            let reread = if is_windowed && delivery.is_whole_batch { &reread } else { "" };
+            self.differs(batch.as_str(), "ingest", problem, format!("restore it from the bucket's versions{reread}"));
+        } else if let Some(problem) = folder.flaw(attempt)?.filter(|_| !may_be_gone) {
+            self.differs(batch.as_str(), "ingest", problem, self.command("replay", Some(batch.as_str())));
         }
         Ok(())
     }
 
-    pub(super) fn check_stage(&mut self, load: &Load) -> Result<Option<StageManifest>> {
-        let (batch, ingest_attempt, attempt) = load.ids()?;
-        let may_be_gone = self.pruned.stage.covers(load.age()) || self.pruned.ingest.covers(load.age());
+    pub(super) fn check_stage(&mut self, delivery: &Delivery) -> Result<Option<StageManifest>> {
+        let (batch, staged) = (delivery.batch(), &delivery.staged);
+        let (attempt, may_be_gone) = (&staged.stage_attempt, delivery.is_stage_pruned || !delivery.can_come_back());
         let is_as_loaded = |stage: &StageManifest| {
             let in_parts = stage.parts.iter().map(|part| part.rows).sum();
             (&stage.ingest_attempt, in_parts, &stage.content_digest)
-                == (&ingest_attempt, load.rows_staged, &load.content_digest)
+                == (&staged.ingest_attempt, staged.rows, &staged.content_digest)
         };
-        let (problem, manifest) = match self.folder.find_stage(&batch, &attempt) {
+        let (problem, manifest) = match self.feed.folder.stage_of(delivery) {
             Ok(Some((folder, stage))) if is_as_loaded(&stage) => {
                 let files = stage.parts.iter().map(|part| &part.stored).chain(&stage.rejects);
-                (self.damage(&folder.staged(&batch).attempt(&attempt), files, may_be_gone)?, Some(stage))
+                let flaw = folder.flaw(attempt)?.filter(|_| !may_be_gone);
+                (self.damage(&folder.attempt(attempt), files, may_be_gone)?.or(flaw), Some(stage))
             }
             Ok(Some(_)) => {
                 (Some(format!("the manifest of stage attempt {attempt} is not what the ledger says loaded")), None)
             }
             Ok(None) => {
-                ((!may_be_gone).then(|| format!("{}{attempt} is missing", self.folder.staged(&batch).url())), None)
+                let url = self.feed.folder.of(delivery).staged(batch).url();
+                ((!may_be_gone).then(|| format!("{url}{attempt} is missing")), None)
             }
             Err(error) => (Some(as_difference(error)?), None),
         };
         if let Some(problem) = problem {
-            self.differs(&load.batch_id, "stage", problem, self.command("replay", &load.batch_id));
+            self.differs(batch.as_str(), "stage", problem, self.command("replay", Some(batch.as_str())));
         }
         Ok(manifest)
     }

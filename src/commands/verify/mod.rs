@@ -3,23 +3,19 @@
 pub(super) mod bronze;
 mod files;
 
-use std::collections::{HashMap, HashSet};
-
 use serde::Serialize;
 
 use self::bronze::{Survey, Tally};
+use super::{Range, ShellLine};
 use crate::{
     domain::{
-        Error, Ident, Result, Slug,
+        BatchId, Error, Ident, Reason, Result, Slug,
         wording::{count, thousands},
     },
-    engine::{Job, Range, ShellLine, Summary, place},
-    lake::{PipelineFolder, notes::Pruned},
-    project::{Client, Pipeline},
-    target::ops::{
-        holdings::{self, Holding},
-        loads::Load,
-    },
+    engine::{Feed, Scope, Site, Summary, place},
+    history::{Batch, History},
+    lake::Search,
+    target::Target,
 };
 
 /// What was looked at in one pipeline.
@@ -43,14 +39,24 @@ pub struct Difference {
     pub repair: String,
 }
 
-pub fn verify(job: &Job<'_>, range: &Range, shell_line: ShellLine<'_>, summary: &mut Summary) -> Result<Vec<Proof>> {
-    let (lakes, mut proofs) = (job.lakes()?, Vec::new());
-    for &(client, pipeline) in &job.pipelines {
-        let place = place(client, pipeline);
-        match Verifier::run(job, client, pipeline, lakes.folder(client, pipeline), range, shell_line) {
+/// Which batches to look at, and how to spell a repair.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub range: &'a Range,
+    pub batch: Option<&'a BatchId>,
+    pub shell_line: ShellLine<'a>,
+}
+
+pub fn verify(scope: &Scope<'_>, site: &Site<'_>, request: Request<'_>, summary: &mut Summary) -> Result<Vec<Proof>> {
+    let mut proofs = Vec::new();
+    for &(client, pipeline) in &scope.pipelines {
+        let (place, (name, own)) = (place(client, pipeline), (client.name.clone(), pipeline.name.clone()));
+        let proof = Proof { client: name, pipeline: own, batches: 0, files: 0, rows: 0, differences: Vec::new() };
+        match (Verifier { feed: site.feed(client, pipeline)?, request, proof }).run() {
             Ok(proof) => {
                 for Difference { batch_id, problem, repair, .. } in &proof.differences {
-                    summary.fail(Error::refused(problem).of(place.clone().and("batch", batch_id)).with_remedy(repair));
+                    let place = if batch_id.is_empty() { place.clone() } else { place.clone().and("batch", batch_id) };
+                    summary.fail(Error::refused(problem).of(place).with_remedy(repair));
                 }
                 proofs.push(proof);
             }
@@ -65,90 +71,110 @@ pub fn verify(job: &Job<'_>, range: &Range, shell_line: ShellLine<'_>, summary: 
 }
 
 struct Verifier<'a> {
-    job: &'a Job<'a>,
-    client: &'a Client,
-    pipeline: &'a Pipeline,
-    folder: PipelineFolder<'a>,
-    shell_line: ShellLine<'a>,
-    pruned: Pruned,
+    feed: Feed<'a>,
+    request: Request<'a>,
     proof: Proof,
 }
 
-impl<'a> Verifier<'a> {
-    fn run(
-        job: &'a Job<'a>,
-        client: &'a Client,
-        pipeline: &'a Pipeline,
-        folder: PipelineFolder<'a>,
-        range: &Range,
-        shell_line: ShellLine<'a>,
-    ) -> Result<Proof> {
-        let is_chosen = range.chooser(&pipeline.schedule, job.request.batch.as_ref())?;
-        let is_whole = range.is_open() && job.request.batch.is_none();
-        // A receipt is written after its COMMIT, so each one read here is in the ledger read next.
-        let receipts = folder.receipts()?;
-        let (loads, found) = steady_view(job, client, pipeline, |loads| {
-            let chosen = loads.iter().filter(|load| is_chosen(&load.batch_id, load.batch_order));
-            (!is_whole).then(|| chosen.map(|load| load.batch_id.clone()).collect())
+impl Verifier<'_> {
+    fn run(mut self) -> Result<Proof> {
+        let (feed, Request { range, batch, .. }) = (self.feed, self.request);
+        let (table, is_whole) = (&feed.pipeline.table, range.is_open() && batch.is_none());
+        let is_in_range = range.chooser(&feed.pipeline.schedule, batch)?;
+        let is_chosen = |batch: &Batch<'_>| is_in_range(batch.id().as_str(), batch.order());
+        let search = feed.search()?;
+        let (mut history, found) = steady_view(feed, |history| {
+            (!is_whole).then(|| history.batches().into_iter().filter(is_chosen).map(|it| it.id().to_string()).collect())
         })?;
-        let (name, pipeline_name) = (client.name.clone(), pipeline.name.clone());
-        let proof =
-            Proof { client: name, pipeline: pipeline_name, batches: 0, files: 0, rows: 0, differences: Vec::new() };
-        let mut verifier = Self { job, client, pipeline, folder, shell_line, pruned: folder.pruned()?, proof };
+        self.check_receipts(&search, &history, &is_in_range)?;
 
-        let holdings = holdings::of(&loads);
-        for holding in holdings.iter().filter(|holding| is_chosen(&holding.latest.batch_id, holding.latest.batch_order))
-        {
-            verifier.check_batch(holding, &found)?;
-        }
-        let mut known: HashSet<&str> = loads.iter().map(|load| load.batch_id.as_str()).collect();
-        let loaded: HashMap<_, _> = loads.iter().map(|load| (&*load.batch_id, &*load.ingest_attempt)).collect();
-        for receipt in receipts.iter().filter(|receipt| is_chosen(receipt.batch_id.as_str(), receipt.batch_order)) {
-            let batch = receipt.batch_id.as_str();
-            if loaded.get(batch).is_none_or(|latest| *latest < receipt.ingest_attempt.as_str()) {
+        let (head, mut target) = (history.head(), feed.target(None)?);
+        let unrecorded = match search.unrecorded(&history, feed.site.run, &mut || target.contents(None)) {
+            Err(error) if error.is(Reason::Damaged) => {
+                self.differs("", "ingest", error.message(), error.remedy().unwrap_or_default());
+                Vec::new()
+            }
+            unrecorded => unrecorded?,
+        };
+        for load in unrecorded.iter().filter_map(|commit| commit.load()).map(|load| &load.staged) {
+            if is_in_range(load.batch.as_str(), load.batch_order) {
                 let problem =
-                    format!("ingest has a receipt for {}, but the ledger has no such load", count(receipt.rows, "row"));
-                verifier.differs(batch, "bronze", problem, verifier.command("replay", batch));
-                known.insert(batch);
+                    format!("ingest has a receipt for {}, but the ledger has no such load", count(load.rows, "row"));
+                self.differs(load.batch.as_str(), "bronze", problem, self.command("replay", None));
             }
         }
-        for (batch, tally) in found.batches.iter().filter(|(batch, _)| is_whole && !known.contains(batch.as_str())) {
-            let problem = format!("{} has {} that no load put there", pipeline.table.label(), count(tally.rows, "row"));
-            let repair = "delete them; if they are another loader's, verify with --from".to_owned();
-            verifier.differs(batch, "bronze", problem, repair);
+        history.extend(unrecorded);
+        let batches = history.batches();
+        for batch in batches.iter().filter(|batch| is_chosen(batch) && batch.loaded() <= head) {
+            self.check_batch(batch, &history, &found)?;
         }
-        Ok(verifier.proof)
+        let withdrawn = found.batches().filter(|(name, _)| batches.iter().all(|batch| batch.id().as_str() != *name));
+        let strays = found.foreign().iter().chain(withdrawn.map(|(name, tally)| (name, &tally.rows)));
+        for (batch, rows) in strays.filter(|_| is_whole) {
+            let problem = format!("{} has {} that no load put there", table.label(), count(*rows, "row"));
+            let repair = "delete them; if they are another loader's, verify with --from".to_owned();
+            self.differs(batch, "bronze", problem, repair);
+        }
+        Ok(self.proof)
     }
 
-    fn check_batch(&mut self, holding: &Holding<'_>, found: &Survey) -> Result<()> {
+    fn check_receipts(
+        &mut self,
+        search: &Search<'_>,
+        history: &History,
+        is_in_range: &dyn Fn(&str, jiff::Timestamp) -> bool,
+    ) -> Result<()> {
+        let (receipts, replay) = (self.feed.receipts(), self.command("replay", None));
+        let mut flaws = Vec::new();
+        for delivery in history.standing().filter(|it| is_in_range(it.batch().as_str(), it.staged.batch_order)) {
+            flaws.extend(receipts.flaw_of_copy(delivery)?.map(|problem| (delivery.batch().to_string(), problem)));
+        }
+        // Listed again, since a commit of the last moments may not have had its receipt the first time.
+        let listed = if search.listed().is_empty() { Vec::new() } else { receipts.list()? };
+        for (span, problem) in receipts.flaws(&listed, history)? {
+            let load = history.loads().find(|(commit, _)| span.contains(&commit.seq));
+            let batch = load.map(|(_, load)| load.staged.batch.to_string()).unwrap_or_default();
+            if flaws.iter().all(|(other, _)| *other != batch) {
+                flaws.push((batch, problem));
+            }
+        }
+        flaws.into_iter().for_each(|(batch, problem)| self.differs(&batch, "ingest", problem, replay.clone()));
+        Ok(())
+    }
+
+    fn check_batch(&mut self, batch: &Batch<'_>, history: &History, found: &Survey) -> Result<()> {
         self.proof.batches += 1;
         let mut staged = Some(Vec::new());
-        for load in holding.loads() {
-            self.check_ingest(load)?;
-            let columns = self.check_stage(load)?.map(|manifest| manifest.header());
+        for delivery in batch.deliveries.iter().filter(|delivery| !delivery.is_repeat) {
+            self.check_ingest(delivery)?;
+            let columns = self.check_stage(delivery)?.map(|manifest| manifest.header());
             staged = staged.zip(columns).map(|(so_far, columns)| [so_far, columns].concat());
         }
-        self.check_bronze(holding, found, staged.as_deref())
+        self.check_bronze(batch, history, found, staged.as_deref())
     }
 
-    fn check_bronze(&mut self, holding: &Holding<'_>, found: &Survey, staged: Option<&[Ident]>) -> Result<()> {
-        let (batch, table) = (holding.latest.batch_id.as_str(), &self.pipeline.table);
-        let (mut tally, mut is_proven) = (found.tally(batch), true);
-        if tally.rows == 0 && holding.may_be_gone(self.pruned.bronze) {
-            return Ok(());
-        }
-        if tally.rows == holding.rows() && !tally.agrees_with(holding) {
-            let again =
-                self.job.in_session(self.client, |session| found.allowing_for_ddl(session, table, batch, staged))?;
+    fn check_bronze(
+        &mut self,
+        batch: &Batch<'_>,
+        history: &History,
+        found: &Survey,
+        staged: Option<&[Ident]>,
+    ) -> Result<()> {
+        let (feed, id, table) = (self.feed, batch.id().as_str(), &self.feed.pipeline.table);
+        let (mut tally, mut is_proven) = (found.tally(id), true);
+        if tally.rows == batch.rows_due() && !tally.agrees_with(batch) {
+            let again = feed
+                .site
+                .in_session(feed.client, |session| found.allowing_for_ddl(session, (table, history), id, staged))?;
             (tally, is_proven) = again.unwrap_or((tally, true));
         }
-        let repair =
-            self.command(if self.pruned.ingest.covers(holding.latest.age()) { "run" } else { "replay" }, batch);
-        match (tally.agrees_with(holding), is_proven) {
-            (false, _) => self.differs(batch, "bronze", describe(&tally, holding, &table.label()), repair),
+        let can_come_back = batch.deliveries.iter().all(|delivery| delivery.can_come_back());
+        let repair = self.command(if can_come_back { "replay" } else { "run" }, Some(id));
+        match (tally.agrees_with(batch), is_proven) {
+            (false, _) => self.differs(id, "bronze", describe(&tally, batch, &table.label()), repair),
             (true, true) => self.proof.rows += tally.rows,
             (true, false) => tracing::warn!(
-                "{} has a column that is not VARCHAR, so batch {batch} is checked by its stored hashes, not its values",
+                "{} has a column that is not VARCHAR, so batch {id} is checked by its stored hashes, not its values",
                 table.label()
             ),
         }
@@ -159,38 +185,37 @@ impl<'a> Verifier<'a> {
         self.proof.differences.push(Difference { batch_id: batch.to_owned(), layer, problem, repair });
     }
 
-    fn command(&self, command: &str, batch: &str) -> String {
-        let (client, pipeline) = (self.client.name.as_str(), self.pipeline.name.as_str());
-        (self.shell_line)(&[command, "--client", client, "--pipeline", pipeline, "--batch-id", batch])
+    fn command(&self, command: &str, batch: Option<&str>) -> String {
+        let (client, pipeline) = (self.feed.client.name.as_str(), self.feed.pipeline.name.as_str());
+        let mut words = vec![command, "--client", client, "--pipeline", pipeline];
+        words.extend(batch.into_iter().flat_map(|batch| ["--batch-id", batch]));
+        (self.request.shell_line)(&words)
     }
 }
 
 /// The ledger, and the rows as they were at that ledger. A load that commits in between is no difference.
-fn steady_view(
-    job: &Job<'_>,
-    client: &Client,
-    pipeline: &Pipeline,
-    batches_of: impl Fn(&[Load]) -> Option<Vec<String>>,
-) -> Result<(Vec<Load>, Survey)> {
+fn steady_view(feed: Feed<'_>, batches_of: impl Fn(&History) -> Option<Vec<String>>) -> Result<(History, Survey)> {
     const TRIES: usize = 3;
-    let mut loads = job.loads(client, pipeline)?;
+    let (table, mut target) = (&feed.pipeline.table, feed.target(None)?);
+    let mut history = target.history()?;
     for _ in 0..TRIES {
-        let batches = batches_of(&loads);
+        let batches = batches_of(&history);
         let only: Option<Vec<&str>> = batches.as_ref().map(|batches| batches.iter().map(String::as_str).collect());
-        let found = job.in_session(client, |session| bronze::survey(session, &pipeline.table, only.as_deref()))?;
-        let after = job.loads(client, pipeline)?;
-        if after.len() == loads.len() {
-            return Ok((loads, found));
+        let found =
+            feed.site.in_session(feed.client, |session| bronze::survey(session, table, &history, only.as_deref()))?;
+        let after = target.history()?;
+        if after.head() == history.head() {
+            return Ok((history, found));
         }
-        loads = after;
+        history = after;
     }
     Err(Error::transient("the table is being loaded faster than it can be read")
         .with_remedy("verify fewer batches at once"))
 }
 
-fn describe(tally: &Tally, holding: &Holding<'_>, table: &str) -> String {
-    if tally.rows != holding.rows() {
-        format!("{table} has {} of it, and {} were loaded", count(tally.rows, "row"), thousands(holding.rows()))
+fn describe(tally: &Tally, batch: &Batch<'_>, table: &str) -> String {
+    if tally.rows != batch.rows_due() {
+        format!("{table} has {} of it, and {} were loaded", count(tally.rows, "row"), thousands(batch.rows_due()))
     } else if tally.changed > 0 {
         format!("in {table}, the values of {} no longer give their RECORD_HASH", count(tally.changed, "row"))
     } else {

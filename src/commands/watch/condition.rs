@@ -8,7 +8,7 @@ use std::{
 use crate::{
     config::Lazy,
     domain::{BatchId, Error, Result},
-    engine::Job,
+    engine::Site,
     project::{Client, Pipeline},
     runtime::{
         activity::relay::{self, Relay},
@@ -17,9 +17,9 @@ use crate::{
 };
 
 /// A batch id has no character that could end a SQL string, so it is pasted as it is.
-pub fn query_holds(job: &Job<'_>, client: &Client, sql: &Lazy<String>, batch: &BatchId) -> Result<bool> {
+pub fn query_holds(site: &Site<'_>, client: &Client, sql: &Lazy<String>, batch: &BatchId) -> Result<bool> {
     let query = sql.get()?.replace("{batch_id}", batch.as_str());
-    let rows = job.in_session(client, |session| session.execute(&query))?;
+    let rows = site.in_session(client, |session| session.execute(&query))?;
     match rows.rows.first().and_then(|row| row.first()?.as_deref()) {
         None | Some("false") => Ok(false),
         Some("true") => Ok(true),
@@ -31,7 +31,7 @@ pub fn query_holds(job: &Job<'_>, client: &Client, sql: &Lazy<String>, batch: &B
 }
 
 pub fn command_succeeds(
-    job: &Job<'_>,
+    site: &Site<'_>,
     (client, pipeline): (&Client, &Pipeline),
     words: &[Lazy<String>],
     timeout: Duration,
@@ -42,9 +42,9 @@ pub fn command_succeeds(
     for argument in arguments {
         command.arg(argument.get()?.replace("{batch_id}", batch.as_str()));
     }
-    command.current_dir(&job.project.root).stdin(Stdio::null()).stdout(Stdio::null()).stderr(relay::output());
+    command.current_dir(&site.project.root).stdin(Stdio::null()).stdout(Stdio::null()).stderr(relay::output());
     command.env("MEDALIST_CLIENT", client.name.as_str()).env("MEDALIST_PIPELINE", pipeline.name.as_str());
-    command.env("MEDALIST_BATCH_ID", batch.as_str()).env("MEDALIST_ENV", job.project.environment.name.as_str());
+    command.env("MEDALIST_BATCH_ID", batch.as_str()).env("MEDALIST_ENV", site.project.environment.name.as_str());
     let name = program.as_written();
     let mut child =
         command.spawn().map_err(|cause| program.place().error(format!("cannot start `{name}`: {cause}")))?;

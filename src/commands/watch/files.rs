@@ -4,10 +4,8 @@ use jiff::Timestamp;
 
 use super::{Watcher, fresh_batch};
 use crate::{
-    commands::state,
     domain::{BatchId, Error, ErrorKind, Result},
-    engine::{Job, Summary},
-    history::position::Reset,
+    engine::{Engine, Summary},
     lake::manifest::IngestManifest,
     source::{FileSource, Listed, Source},
 };
@@ -25,12 +23,12 @@ struct Candidate {
 
 impl Watcher<'_> {
     /// Oldest first.
-    fn candidates(&self, job: &Job<'_>, source: &FileSource, now: Timestamp) -> Result<Vec<Candidate>> {
-        let (schedule, newest) = (&self.pipeline.schedule, job.batch_of(self.pipeline, now)?);
-        let request = job.extract_request(self.pipeline, &newest)?;
+    fn candidates(&self, engine: Engine<'_>, source: &FileSource, now: Timestamp) -> Result<Vec<Candidate>> {
+        let (schedule, newest) = (&self.feed.pipeline.schedule, engine.options.batch_of(self.feed.pipeline, now)?);
+        let request = self.feed.request(&newest)?;
         let is_dated = !source.shows_only_present(&request)?;
         let candidate = |(batch, listed)| Candidate { batch, is_dated, listed };
-        let batches = match request.window.filter(|_| is_dated && job.request.batch.is_none()) {
+        let batches = match request.window.filter(|_| is_dated && engine.options.batch.is_none()) {
             None => vec![newest.clone()],
             Some(window) => {
                 if let Some(found) = source.list_by_batch(&request)? {
@@ -38,38 +36,42 @@ impl Watcher<'_> {
                 }
                 let late = window.end.saturating_sub(schedule.every.saturating_mul(LATE_WINDOWS));
                 let late = late.map_err(|cause| Error::other(cause.to_string()))?;
-                schedule.batches(self.folder.latest_receipt()?.map_or(late, |last| last.reached().min(late)), now)?
+                let last = self.feed.glimpse(None)?.latest().map(|last| last.staged.batch_order);
+                schedule.batches(last.map_or(late, |last| last.min(late)), now)?
             }
         };
-        let list = |batch: BatchId| {
-            source.list(&job.extract_request(self.pipeline, &batch)?).map(|listed| candidate((batch, listed)))
-        };
+        let list = |batch: BatchId| source.list(&self.feed.request(&batch)?).map(|listed| candidate((batch, listed)));
         batches.into_iter().map(list).collect()
     }
 
     pub(super) fn take_files(
         &mut self,
-        job: &Job<'_>,
+        engine: Engine<'_>,
         source: &FileSource,
         now: Timestamp,
         summary: &mut Summary,
     ) -> Result<()> {
-        let epoch = self.folder.note::<Reset>()?.epoch;
-        for Candidate { batch, is_dated, listed: seen } in self.candidates(job, source, now)? {
-            let key = (epoch, is_dated.then(|| batch.clone()));
+        // A drop that has been reset has news, although its listing is the same.
+        let head =
+            if source.new_files_only { self.feed.receipts().list()?.last().map(|span| *span.end()) } else { None };
+        if std::mem::replace(&mut self.head, head) != head {
+            self.handled.clear();
+        }
+        for Candidate { batch, is_dated, listed: seen } in self.candidates(engine, source, now)? {
+            let key = is_dated.then(|| batch.clone());
             let is_telling = seen.iter().all(|file| file.version.is_some());
             if seen.is_empty() || is_telling && self.handled.get(&key) == Some(&seen) {
                 continue;
             }
-            if self.has_news(job, &batch, is_dated, &seen)? {
-                let request = job.extract_request(self.pipeline, &batch)?;
+            if self.has_news(&batch, is_dated, &seen)? {
+                let request = self.feed.request(&batch)?;
                 // A batch of whole files waits for all of them; a drop takes those that are ready.
                 let all_settled = source.have_settled(&request, &source.list(&request)?)?;
                 if !all_settled && !source.new_files_only {
                     continue;
                 }
-                let batch = if is_dated || job.request.batch.is_some() { batch.clone() } else { fresh_batch()? };
-                match self.begin(job, &batch, summary)? {
+                let batch = if is_dated || engine.options.batch.is_some() { batch.clone() } else { fresh_batch()? };
+                match self.begin(engine, &batch, summary)? {
                     Some(ErrorKind::Transient) => return Ok(()),
                     Some(ErrorKind::NoData) if source.new_files_only && all_settled => {}
                     Some(ErrorKind::NoData) => continue,
@@ -83,16 +85,19 @@ impl Watcher<'_> {
     }
 
     /// Whether the source has something that is not in bronze.
-    fn has_news(&self, job: &Job<'_>, batch: &BatchId, is_dated: bool, listed: &[Listed]) -> Result<bool> {
-        if self.pipeline.source.remembers_position() {
-            let memory = state::memory(job, self.client, self.pipeline, self.folder, batch.as_str())?;
-            let latest = memory.positions.latest_files(memory.reset.epoch);
-            return Ok(listed
-                .iter()
-                .any(|file| latest.get(&*file.origin).is_none_or(|last| !is_same(file, &last.version))));
+    fn has_news(&self, batch: &BatchId, is_dated: bool, listed: &[Listed]) -> Result<bool> {
+        if self.feed.pipeline.source.remembers_position() {
+            let history = self.feed.loader(None, false, false).map(|loader| loader.history);
+            self.feed.site.sql.release();
+            let history = history?;
+            let is_new = |file: &Listed| {
+                history.cursor().files.get(&file.origin).is_none_or(|last| !is_same(file, &last.version))
+            };
+            return Ok(history.owed().next().is_some() || listed.iter().any(is_new));
         }
-        let last = if is_dated { Some(batch.clone()) } else { self.folder.latest_receipt()?.map(|last| last.batch_id) };
-        let loaded = last.map_or(Ok(None), |last| self.folder.last_loaded(&last))?.filter(|loaded| !loaded.sample);
+        let history = self.feed.glimpse(is_dated.then_some(batch))?;
+        let last = if is_dated { history.of_batch(batch).last() } else { history.latest() };
+        let loaded = last.map(|last| self.feed.folder.ingest_of(last)).transpose()?.filter(|loaded| !loaded.sample);
         let holds = |loaded: &IngestManifest, file: &Listed| {
             // With no version to go by, a dated file is taken once.
             let is_alike = |version: &Option<String>| is_same(file, version) || is_dated && version.is_none();

@@ -12,9 +12,9 @@ use jiff::Timestamp;
 
 use crate::{
     domain::{AttemptId, BatchId, Error, ErrorKind, Reason, Result, RunId},
-    engine::{Job, Request, Status, Step, Summary, place},
-    lake::{PipelineFolder, notes::Watching},
-    project::{Client, Pipeline, Trigger},
+    engine::{self, Choice, Engine, Feed, Scope, Site, Status, Step, Summary, place},
+    lake::notes::Watching,
+    project::Trigger,
     runtime::{shutdown, sleep},
     source::Listed,
 };
@@ -27,24 +27,23 @@ pub struct Options {
 }
 
 /// Only a single poll adds to `summary`. A watcher that goes on logs each failure and outlives it.
-pub fn watch(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<()> {
-    let lakes = job.lakes()?;
-    let watcher =
-        |&(client, pipeline): &(_, _)| Watcher::new(client, pipeline, lakes.folder(client, pipeline), options);
-    let mut watchers: Vec<Watcher<'_>> = job.pipelines.iter().filter_map(watcher).collect();
+pub fn watch(engine: Engine<'_>, options: &Options, summary: &mut Summary) -> Result<()> {
+    let feeds = engine.scope.pipelines.iter().map(|(client, pipeline)| engine.site.feed(client, pipeline));
+    let feeds: Vec<Feed<'_>> = feeds.collect::<Result<_>>()?;
+    let mut watchers = Vec::from_iter(feeds.into_iter().filter_map(|feed| Watcher::new(feed, options)));
     if watchers.is_empty() {
         return Err(Error::config("no chosen pipeline has anything to watch")
             .with_remedy("choose one with a `file` source, or give one a `watch:` block"));
     }
     tracing::info!("watching {}", crate::domain::wording::count(watchers.len() as u64, "pipeline"));
     let Some(interval) = options.interval else {
-        watchers.iter_mut().for_each(|watcher| watcher.poll(job, summary));
+        watchers.iter_mut().for_each(|watcher| watcher.poll(engine, summary));
         return Ok(());
     };
     loop {
         for watcher in &mut watchers {
             let mut outcome = Summary::default();
-            watcher.poll(job, &mut outcome);
+            watcher.poll(engine, &mut outcome);
             outcome
                 .errors
                 .iter()
@@ -59,13 +58,13 @@ pub fn watch(job: &Job<'_>, options: &Options, summary: &mut Summary) -> Result<
 }
 
 struct Watcher<'a> {
-    client: &'a Client,
-    pipeline: &'a Pipeline,
+    feed: Feed<'a>,
     trigger: &'a Trigger,
-    folder: PipelineFolder<'a>,
     options: &'a Options,
-    /// Listings that have loaded or were refused, by reset and batch. Until one changes, the warehouse is left asleep.
-    handled: HashMap<(u64, Option<BatchId>), Vec<Listed>>,
+    /// Listings that have loaded or were refused, by batch. Until one changes, the warehouse is left asleep.
+    handled: HashMap<Option<BatchId>, Vec<Listed>>,
+    /// The last commit that had a receipt at the last poll.
+    head: Option<u64>,
     /// The unfinished batch failed in a way that trying again cannot mend.
     is_stuck: bool,
     /// The window whose data was refused. Only this process remembers it, so a restart tries it again.
@@ -73,136 +72,117 @@ struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    fn new(
-        client: &'a Client,
-        pipeline: &'a Pipeline,
-        folder: PipelineFolder<'a>,
-        options: &'a Options,
-    ) -> Option<Self> {
-        let trigger = pipeline.trigger.as_ref()?;
-        Some(Self {
-            client,
-            pipeline,
-            trigger,
-            folder,
-            options,
-            handled: HashMap::new(),
-            is_stuck: false,
-            refused: None,
-        })
+    fn new(feed: Feed<'a>, options: &'a Options) -> Option<Self> {
+        let trigger = feed.pipeline.trigger.as_ref()?;
+        Some(Self { feed, trigger, options, handled: HashMap::new(), head: None, is_stuck: false, refused: None })
     }
 
-    fn poll(&mut self, job: &Job<'_>, summary: &mut Summary) {
-        if let Err(error) = shutdown::check().and_then(|()| self.try_poll(job, summary)) {
-            summary.fail(error.of(place(self.client, self.pipeline)));
+    fn poll(&mut self, engine: Engine<'_>, summary: &mut Summary) {
+        if let Err(error) = shutdown::check().and_then(|()| self.try_poll(engine, summary)) {
+            summary.fail(error.of(place(self.feed.client, self.feed.pipeline)));
         }
     }
 
-    fn try_poll(&mut self, job: &Job<'_>, summary: &mut Summary) -> Result<()> {
-        let (now, note) = (Timestamp::now(), self.folder.note::<Watching>()?);
+    fn try_poll(&mut self, engine: Engine<'_>, summary: &mut Summary) -> Result<()> {
+        let (now, note) = (Timestamp::now(), self.feed.folder.note::<Watching>()?);
         if let Some(unfinished) = note.unfinished.filter(|_| !self.is_stuck) {
             // The source may have cleared or overwritten what the run extracted.
             let has_extracted = self.newest_ingest(&unfinished)? > note.began_after;
-            if self.run(job, &unfinished, has_extracted, summary)? == Some(ErrorKind::Transient) {
+            if self.run(engine, &unfinished, has_extracted, summary)? == Some(ErrorKind::Transient) {
                 return Ok(());
             }
         }
-        match (self.trigger, self.pipeline.source.as_files()) {
-            (Trigger::Files, Some(source)) => self.take_files(job, source, now, summary),
-            _ => self.take_ready_batches(job, now, summary),
+        match (self.trigger, self.feed.pipeline.source.as_files()) {
+            (Trigger::Files, Some(source)) => self.take_files(engine, source, now, summary),
+            _ => self.take_ready_batches(engine, now, summary),
         }
     }
 
-    fn take_ready_batches(&mut self, job: &Job<'_>, now: Timestamp, summary: &mut Summary) -> Result<()> {
-        let current = job.batch_of(self.pipeline, now)?;
-        for missed in self.missed_batches(job, &current)? {
-            let key = (0, Some(missed.clone()));
-            if !self.handled.contains_key(&key) && self.holds(job, &missed)? {
-                match self.begin(job, &missed, summary)? {
+    fn take_ready_batches(&mut self, engine: Engine<'_>, now: Timestamp, summary: &mut Summary) -> Result<()> {
+        let current = engine.options.batch_of(self.feed.pipeline, now)?;
+        for missed in self.missed_batches(engine, &current)? {
+            let key = Some(missed.clone());
+            if !self.handled.contains_key(&key) && self.holds(engine, &missed)? {
+                match self.begin(engine, &missed, summary)? {
                     Some(ErrorKind::Transient) => return Ok(()),
                     Some(ErrorKind::NoData) => {}
                     _ => drop(self.handled.insert(key, Vec::new())),
                 }
             }
         }
-        let triggered = self.holds(job, &current)?.then_some(current);
+        let triggered = self.holds(engine, &current)?.then_some(current);
         self.refused.take_if(|refused| Some(&*refused) != triggered.as_ref());
-        if self.refused.is_some() || self.folder.note::<Watching>()?.triggered == triggered {
+        if self.refused.is_some() || self.feed.folder.note::<Watching>()?.triggered == triggered {
             return Ok(());
         }
-        let Some(window) = triggered else {
-            return self.folder.change_note(|note: &mut Watching| note.triggered = None);
+        let Some(batch) = triggered else {
+            return self.feed.folder.change_note(|note: &mut Watching| note.triggered = None);
         };
-        let batch = if self.has_moved_past(job, &window)? { fresh_batch()? } else { window.clone() };
         let began_after = self.newest_ingest(&batch)?;
-        self.folder.change_note(|note: &mut Watching| {
+        self.feed.folder.change_note(|note: &mut Watching| {
             (note.unfinished, note.began_after) = (Some(batch.clone()), began_after.clone());
-            note.triggered = Some(window.clone());
+            note.triggered = Some(batch.clone());
         })?;
-        self.run(job, &batch, false, summary).map(drop)
-    }
-
-    /// Whether the window or a later batch has moved the position, so that a run would replace rows or be refused.
-    fn has_moved_past(&self, job: &Job<'_>, window: &BatchId) -> Result<bool> {
-        if !self.pipeline.source.remembers_position() || job.request.batch.is_some() {
-            return Ok(false);
-        }
-        let (last, window) = (self.folder.latest_receipt()?, self.pipeline.schedule.window(window)?);
-        Ok(last.zip(window).is_some_and(|(last, window)| last.batch_order >= window.end))
+        self.run(engine, &batch, false, summary).map(drop)
     }
 
     /// The windows between the last that loaded and `current`, of a source that can still give them.
-    fn missed_batches(&self, job: &Job<'_>, current: &BatchId) -> Result<Vec<BatchId>> {
-        let (request, source) = (job.extract_request(self.pipeline, current)?, &self.pipeline.source);
-        match (self.folder.latest_receipt()?, request.window) {
-            (Some(last), Some(window)) if job.request.batch.is_none() && !source.has_no_past(&request)? => {
-                self.pipeline.schedule.batches(last.batch_order, window.start)
-            }
+    fn missed_batches(&self, engine: Engine<'_>, current: &BatchId) -> Result<Vec<BatchId>> {
+        let request = self.feed.request(current)?;
+        if engine.options.batch.is_some() || !self.feed.pipeline.source.kind(&request)?.has_past() {
+            return Ok(Vec::new());
+        }
+        match (self.feed.glimpse(None)?.latest(), request.window) {
+            (Some(last), Some(window)) => self.feed.pipeline.schedule.batches(last.staged.batch_order, window.start),
             _ => Ok(Vec::new()),
         }
     }
 
-    fn holds(&self, job: &Job<'_>, batch: &BatchId) -> Result<bool> {
+    fn holds(&self, engine: Engine<'_>, batch: &BatchId) -> Result<bool> {
         match self.trigger {
             Trigger::Files => Ok(false),
-            Trigger::Sql(sql) => condition::query_holds(&job.afresh(), self.client, sql, batch),
+            Trigger::Sql(sql) => {
+                let holds = condition::query_holds(engine.site, self.feed.client, sql, batch);
+                engine.site.sql.release();
+                holds
+            }
             Trigger::Command { words, timeout } => {
-                condition::command_succeeds(job, (self.client, self.pipeline), words, *timeout, batch)
+                condition::command_succeeds(engine.site, (self.feed.client, self.feed.pipeline), words, *timeout, batch)
             }
         }
     }
 
     fn newest_ingest(&self, batch: &BatchId) -> Result<Option<AttemptId>> {
-        Ok(self.folder.ingested(batch).newest()?.map(|manifest| manifest.attempt))
+        Ok(self.feed.folder.ingested(batch).newest()?.map(|manifest| manifest.attempt))
     }
 
-    fn begin(&mut self, job: &Job<'_>, batch: &BatchId, summary: &mut Summary) -> Result<Option<ErrorKind>> {
+    fn begin(&mut self, engine: Engine<'_>, batch: &BatchId, summary: &mut Summary) -> Result<Option<ErrorKind>> {
         let began_after = self.newest_ingest(batch)?;
-        self.folder.change_note(|note: &mut Watching| {
+        self.feed.folder.change_note(|note: &mut Watching| {
             (note.unfinished, note.began_after) = (Some(batch.clone()), began_after.clone())
         })?;
-        self.run(job, batch, false, summary)
+        self.run(engine, batch, false, summary)
     }
 
     /// Takes a batch through the steps, and gives the kind of its failure.
     fn run(
         &mut self,
-        job: &Job<'_>,
+        engine: Engine<'_>,
         batch: &BatchId,
         has_extracted: bool,
         summary: &mut Summary,
     ) -> Result<Option<ErrorKind>> {
         let steps: Vec<Step> = Step::ALL.into_iter().filter(|step| !has_extracted || *step != Step::Extract).collect();
-        let request = Request {
-            clients: vec![self.client.name.clone()],
-            pipelines: vec![self.pipeline.name.clone()],
-            batch: Some(batch.clone()),
-            force: job.request.force,
-            ..Request::default()
-        };
+        let (client, pipeline) = (self.feed.client.name.clone(), self.feed.pipeline.name.clone());
+        let choice = Choice { clients: vec![client], pipelines: vec![pipeline], select: Vec::new() };
+        let options = &engine::Options { batch: Some(batch.clone()), ..engine.options.clone() };
         let (run, mut outcome) = (self.options.run.clone().unwrap_or_else(RunId::generate), Summary::default());
-        match Job::new(job.project, &request, &run, true) {
-            Ok(job) => job.run(&steps, &mut outcome)?,
+        // Models are read anew for each run, which has an id and connections of its own.
+        match Scope::new(engine.site.project, choice, true) {
+            Ok(scope) => {
+                let site = &Site::new(engine.site.project, &run);
+                Engine { scope: &scope, site, options, observer: engine.observer }.run(&steps, &mut outcome)?
+            }
             Err(problems) => outcome.errors = problems,
         }
         let failure = outcome.errors.iter().map(Error::kind).min();
@@ -210,7 +190,7 @@ impl<'a> Watcher<'a> {
         let has_loaded = outcome.pipelines.iter().any(|pipeline| pipeline.status == Status::Ok);
         // Refused data stays refused, however often that extract is tried.
         if matches!(failure, None | Some(ErrorKind::NoData | ErrorKind::Refused)) {
-            self.folder.change_note(|note: &mut Watching| {
+            self.feed.folder.change_note(|note: &mut Watching| {
                 note.unfinished = None;
                 // With no data the condition was true too early, so it may fire again.
                 let window = note.triggered.take_if(|_| !has_loaded);

@@ -5,10 +5,10 @@ mod order;
 use jiff::Timestamp;
 pub use order::run_among_models;
 
-use super::{Job, ModelSummary, Status, Step, Summary, models};
+use super::{Engine, Feed, ModelSummary, Scope, Status, Step, Summary, models};
 use crate::{
-    domain::{BatchId, Error, Result, Schema, Slug, TableName},
-    load::Strategy,
+    domain::{BatchId, Error, Result, Schema, Slug, Subject, TableName},
+    load::Loader,
     project::{Client, Pipeline, Retention},
     target::{Session, ops::builds::Taken},
     transform::{
@@ -19,36 +19,44 @@ use crate::{
 
 /// One client's dbt project.
 struct HandOver<'a> {
-    job: &'a Job<'a>,
+    engine: Engine<'a>,
     client: &'a Client,
     settings: &'a Settings,
 }
 
-fn hand_overs<'a>(job: &'a Job<'a>) -> impl Iterator<Item = HandOver<'a>> {
-    job.clients.iter().filter_map(move |client| Some(HandOver { job, client, settings: client.dbt.as_ref()? }))
+fn hand_overs(engine: Engine<'_>) -> impl Iterator<Item = HandOver<'_>> {
+    let clients = engine.scope.clients.iter();
+    clients.filter_map(move |client| Some(HandOver { engine, client, settings: client.dbt.as_ref()? }))
 }
 
 /// The chosen clients' dbt projects that cannot be found.
-pub fn problems(job: &Job<'_>) -> Vec<Error> {
-    hand_overs(job).filter_map(|each| each.settings.folder(&job.project.root).err()).collect()
+pub fn problems(scope: &Scope<'_>) -> Vec<Error> {
+    scope.clients.iter().filter_map(|client| client.dbt.as_ref()?.folder(&scope.project.root).err()).collect()
 }
 
 /// The request's selectors, less those that match nothing `among` our models while a dbt project may know them.
-pub fn selectors_left(job: &Job<'_>, among: &Selection) -> Vec<String> {
-    let has_dbt = hand_overs(job).next().is_some();
-    let selectors = job.request.select.iter().flat_map(|selectors| selectors.split_whitespace()).map(str::to_owned);
+pub fn selectors_left(scope: &Scope<'_>, among: &Selection) -> Vec<String> {
+    let has_dbt = scope.clients.iter().any(|client| client.dbt.is_some());
+    let selectors = scope.choice.select.iter().flat_map(|selectors| selectors.split_whitespace()).map(str::to_owned);
     selectors
-        .filter(|selector| !has_dbt || among.narrowed(job.graph(), std::slice::from_ref(selector)).is_ok())
+        .filter(|selector| !has_dbt || among.narrowed(scope.graph(), std::slice::from_ref(selector)).is_ok())
         .collect()
 }
 
-/// Before a load truncates a batch that dbt has not seen, lets dbt see it. The loader's guard judges the result.
-pub fn catch_up(job: &Job<'_>, next: Option<&BatchId>) {
-    for hand_over in hand_overs(job) {
-        if let Err(error) = hand_over.catch_up(next) {
-            tracing::warn!("client {}: dbt could not catch up: {error}", hand_over.client.name);
-        }
-    }
+/// Before `next` truncates a batch that dbt has not seen, lets dbt see it.
+pub fn catch_up(engine: Engine<'_>, feed: Feed<'_>, loader: &mut Loader<'_>, next: &BatchId) -> Result<()> {
+    let Some(hand_over) = hand_overs(engine).find(|each| each.client.name == feed.client.name) else { return Ok(()) };
+    let seen = feed.taken_by(&[Progress::of(&feed.client.database).reader])?.pop().map_or(0, |(_, through)| through);
+    let Some(unseen) = loader.history.unseen(seen, next) else { return Ok(()) };
+    loader.target.close();
+    hand_over
+        .catch_up(unseen)
+        .map_err(|error| {
+            let message =
+                format!("dbt has not taken batch {unseen}, which is about to be truncated: {}", error.message());
+            Error::transient(message).with_remedy("mend that, and run the same command again").without_retry()
+        })
+        .or_else(|error| if loader.policy.force { Ok(()) } else { Err(error) })
 }
 
 #[derive(serde::Serialize)]
@@ -59,11 +67,11 @@ pub struct DbtPlan {
 }
 
 /// What `transform` would start for each client.
-pub fn plan(job: &Job<'_>) -> Result<Vec<DbtPlan>> {
+pub fn plan(engine: Engine<'_>) -> Result<Vec<DbtPlan>> {
     let planned = |each: HandOver<'_>| {
         Ok(DbtPlan { client: each.client.name.clone(), command: each.invocation(true, &Summary::default())?.shown() })
     };
-    hand_overs(job).map(planned).collect()
+    hand_overs(engine).map(planned).collect()
 }
 
 /// The newest load of each table that is truncated by its next, or pruned.
@@ -72,32 +80,24 @@ type Offered<'a> = Vec<(&'a TableName, Taken)>;
 impl<'a> HandOver<'a> {
     /// What `transform` would start, or with `builds` false what `test` would. `summary` has the batches of a `run`.
     fn invocation(&self, builds: bool, summary: &Summary) -> Result<Invocation> {
-        let request = self.job.request;
         let call = Call {
-            select: &request.select,
-            full_refresh: request.full_refresh,
+            select: &self.engine.scope.choice.select,
+            full_refresh: self.engine.options.full_refresh,
             only_tests: !builds,
             ..self.call(self.batch(summary)?)?
         };
         Invocation::new(self.settings, call)
     }
 
-    fn catch_up(&self, next: Option<&BatchId>) -> Result<()> {
-        let (job, progress) = (self.job, Progress::of(&self.client.database));
-        let mut unseen = None;
-        for pipeline in self.chosen().filter(|pipeline| truncates(pipeline)) {
-            let next = next.cloned().map_or_else(|| job.batch_of(pipeline, Timestamp::now()), Ok)?;
-            unseen = unseen.or(self.in_session(|session| progress.unseen(session, &pipeline.table, &next))?);
-        }
-        if unseen.is_none() {
-            return Ok(());
-        }
+    fn catch_up(&self, unseen: &BatchId) -> Result<()> {
         let (offered, mut aside) = (self.offered()?, Summary::default());
-        let declared = Selection::matching(job.graph(), |node| node.client == self.client.name);
-        models::run(job, &[Step::Transform], &declared, Vec::new(), &[], &mut aside);
+        let declared = Selection::matching(self.engine.scope.graph(), |node| node.client == self.client.name);
+        models::run(self.engine, &[Step::Transform], &declared, Vec::new(), &[], &mut aside);
         match aside.errors.into_iter().next() {
             Some(error) => Err(error),
-            None => self.run(&Invocation::new(self.settings, self.call(unseen)?)?, &offered).map(drop),
+            None => {
+                self.run(&Invocation::new(self.settings, self.call(Some(unseen.to_string()))?)?, &offered).map(drop)
+            }
         }
     }
 
@@ -108,12 +108,14 @@ impl<'a> HandOver<'a> {
     fn run(&self, invocation: &Invocation, offered: &Offered<'_>) -> Result<Option<usize>> {
         let _span = tracing::info_span!("dbt", client = %self.client.name).entered();
         tracing::info!("client {}: running {}", self.client.name, invocation.shown().join(" "));
-        let turn = self.job.warehouse().stand_aside()?;
+        let turn = self.engine.site.sql.stand_aside()?;
         let ran = invocation.run()?;
         drop(turn);
         // A selector that matches nothing succeeds too, without reading a row.
         if !offered.is_empty() && ran != Some(0) {
-            self.in_session(|session| Progress::of(&self.client.database).record(session, offered, self.job.run))?;
+            self.in_session(|session| {
+                Progress::of(&self.client.database).record(session, offered, self.engine.site.run)
+            })?;
         }
         Ok(ran)
     }
@@ -126,7 +128,7 @@ impl<'a> HandOver<'a> {
             Err(blocker) => (Status::Skipped, Some(format!("waits for {}", blocker.full_label()))),
             Ok(Err(error)) => {
                 let message = error.message();
-                summary.fail(error.of(crate::domain::Subject::client(&client)));
+                summary.fail(error.of(Subject::client(&client)));
                 (Status::Failed, Some(message))
             }
         };
@@ -136,17 +138,18 @@ impl<'a> HandOver<'a> {
     }
 
     fn call(&self, batch: Option<String>) -> Result<Call<'a>> {
-        let (client, root, environment) = (self.client, &self.job.project.root, &self.job.project.environment);
+        let (client, root, environment) =
+            (self.client, &self.engine.site.project.root, &self.engine.site.project.environment);
         let facts = vec![
             ("client", Some(client.name.to_string())),
             ("env", Some(environment.name.to_string())),
             ("database", Some(client.database.as_str().to_owned())),
             ("database_suffix", Some(environment.database_suffix.clone())),
             ("batch_id", batch),
-            ("run_id", Some(self.job.run.as_str().to_owned())),
+            ("run_id", Some(self.engine.site.run.as_str().to_owned())),
             ("role", client.role.shown()),
             ("warehouse", client.warehouse.shown()),
-            ("duckdb_path", self.job.warehouse().file_of(&client.database)?.map(|file| file.display().to_string())),
+            ("duckdb_path", self.engine.site.sql.file_of(&client.database)?.map(|file| file.display().to_string())),
         ];
         let (client, environment) = (&client.name, &environment.name);
         Ok(Call { root, client, environment, facts, select: &[], full_refresh: false, only_tests: false })
@@ -158,8 +161,8 @@ impl<'a> HandOver<'a> {
         let mut batches: Vec<String> = loaded.map(|each| each.batch_id.clone()).collect();
         if batches.is_empty() {
             let now = Timestamp::now();
-            let due = self.chosen().map(|pipeline| self.job.batch_of(pipeline, now));
-            let due = due.chain(self.job.request.batch.clone().map(Ok));
+            let due = self.chosen().map(|pipeline| self.engine.options.batch_of(pipeline, now));
+            let due = due.chain(self.engine.options.batch.clone().map(Ok));
             batches = due.map(|batch| Ok(batch?.to_string())).collect::<Result<_>>()?;
         }
         batches.dedup();
@@ -167,19 +170,19 @@ impl<'a> HandOver<'a> {
     }
 
     fn chosen(&self) -> impl Iterator<Item = &'a Pipeline> {
-        let own = self.job.pipelines.iter().filter(|(client, _)| client.name == self.client.name);
+        let own = self.engine.scope.pipelines.iter().filter(|(client, _)| client.name == self.client.name);
         own.map(|(_, pipeline)| *pipeline)
     }
 
     fn offered(&self) -> Result<Offered<'a>> {
-        let loses_rows = |each: &&Pipeline| truncates(each) || each.retention != Retention::default();
+        let loses_rows = |each: &&Pipeline| each.load.strategy.truncates() || each.retention != Retention::default();
         let tables: Vec<_> = self.client.pipelines.iter().filter(loses_rows).map(|each| &each.table).collect();
         if tables.is_empty() { Ok(Vec::new()) } else { self.in_session(|session| Progress::offered(session, &tables)) }
     }
 
     /// All of the client's bronze and declared silver, and the other clients' tables that the project names.
     fn reads(&self) -> Vec<TableName> {
-        let project = self.job.project;
+        let project = self.engine.site.project;
         let named = self.settings.folder(&project.root).map(|folder| dbt::named_sources(&folder)).unwrap_or_default();
         let of_another = named.iter().filter_map(|(source, table)| {
             let (name, layer) = source.rsplit_once('_')?;
@@ -187,7 +190,7 @@ impl<'a> HandOver<'a> {
             let schema = Schema::ALL.into_iter().find(|schema| schema.as_str().eq_ignore_ascii_case(layer))?;
             Some(TableName::new(&client.database, schema, table.parse().ok()?))
         });
-        let declared = self.job.graph().nodes.iter().filter(|node| node.client == self.client.name);
+        let declared = self.engine.scope.graph().nodes.iter().filter(|node| node.client == self.client.name);
         let own = self.client.pipelines.iter().map(|each| &each.table).chain(declared.map(|node| &node.table));
         own.cloned().chain(of_another).collect()
     }
@@ -196,14 +199,10 @@ impl<'a> HandOver<'a> {
     fn makes(&self, table: &TableName) -> bool {
         table.database == self.client.database
             && matches!(table.schema, Schema::Silver | Schema::Gold)
-            && self.job.graph().nodes.iter().all(|node| !node.outputs().contains(table))
+            && self.engine.scope.graph().nodes.iter().all(|node| !node.outputs().contains(table))
     }
 
     fn in_session<T>(&self, work: impl Fn(&mut dyn Session) -> Result<T>) -> Result<T> {
-        self.job.in_session(self.client, work)
+        self.engine.site.in_session(self.client, work)
     }
-}
-
-fn truncates(pipeline: &Pipeline) -> bool {
-    pipeline.load.strategy == Strategy::TruncateInsert
 }

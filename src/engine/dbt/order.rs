@@ -3,7 +3,7 @@
 use super::{HandOver, Offered, hand_overs};
 use crate::{
     domain::{Error, Result, TableName},
-    engine::{Job, Step, Summary, models},
+    engine::{Engine, Step, Summary, models},
     transform::{Selection, Test},
 };
 
@@ -16,22 +16,22 @@ struct Waiting<'a> {
 
 /// Builds and tests whatever needs no dbt project, runs one project, and so on until none is left.
 pub fn run_among_models(
-    job: &Job<'_>,
+    engine: Engine<'_>,
     steps: &[Step],
     selection: &Selection,
     stale: &[&TableName],
     summary: &mut Summary,
 ) {
-    let (graph, builds) = (job.graph(), steps.contains(&Step::Transform));
-    let counts_as_seen = builds && job.request.select.is_empty();
+    let (graph, builds) = (engine.scope.graph(), steps.contains(&Step::Transform));
+    let counts_as_seen = builds && engine.scope.choice.select.is_empty();
     let mut waiting = Vec::new();
-    for hand_over in hand_overs(job) {
+    for hand_over in hand_overs(engine) {
         let offered = if counts_as_seen { hand_over.offered() } else { Ok(Vec::new()) };
         waiting.push(Waiting { reads: hand_over.reads(), offered, hand_over });
     }
-    let mut tests: Vec<&Test> = if steps.contains(&Step::Test) { job.tests(selection) } else { Vec::new() };
+    let mut tests: Vec<&Test> = if steps.contains(&Step::Test) { engine.scope.tests(selection) } else { Vec::new() };
     let (mut left, mut stale) = (selection.clone(), stale.iter().copied().cloned().collect::<Vec<_>>());
-    let mut matches_nothing = !job.request.select.is_empty() && selection.nodes(graph).next().is_none();
+    let mut matches_nothing = !engine.scope.choice.select.is_empty() && selection.nodes(graph).next().is_none();
     loop {
         let reads =
             graph.nodes.iter().flat_map(|node| &node.reads).chain(graph.tests.iter().flat_map(|test| &test.reads));
@@ -42,7 +42,7 @@ pub fn run_among_models(
         let is_pending =
             |table: &TableName| awaited.contains(table) || held.nodes(graph).any(|node| node.table == *table);
         let (later, due): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.reads.iter().any(is_pending));
-        stale.extend(models::run(job, steps, &left.without(&held), due, &stale.iter().collect::<Vec<_>>(), summary));
+        stale.extend(models::run(engine, steps, &left.without(&held), due, &stale.iter().collect::<Vec<_>>(), summary));
         if waiting.is_empty() {
             break;
         }
@@ -65,7 +65,7 @@ pub fn run_among_models(
         (left, tests) = (held, later);
     }
     if matches_nothing {
-        let error = Error::config(format!("--select {} matches nothing", job.request.select.join(" ")));
+        let error = Error::config(format!("--select {} matches nothing", engine.scope.choice.select.join(" ")));
         summary.fail(error.with_remedy("`dbt ls` shows what a selector matches"));
     }
 }

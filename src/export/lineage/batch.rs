@@ -11,10 +11,8 @@ use uuid::Uuid;
 
 use super::{collector, dataset::Dataset, event::Run};
 use crate::{
-    domain::{BatchId, Error},
-    engine::{Job, PipelineSummary, Step},
-    lake::PipelineFolder,
-    project::{Client, Pipeline},
+    domain::{Error, Result},
+    engine::{BatchStep, Feed, PipelineSummary, Step},
 };
 
 const STEPS: [(Step, &str); 3] = [(Step::Extract, "extract"), (Step::Stage, "stage"), (Step::Load, "load")];
@@ -22,19 +20,8 @@ const STEPS: [(Step, &str); 3] = [(Step::Extract, "extract"), (Step::Stage, "sta
 /// The runs that have started and not ended, by job and batch. Their steps may be on different threads.
 static OPEN: Mutex<BTreeMap<(String, String), Run>> = Mutex::new(BTreeMap::new());
 
-/// One `step` of the `steps` that a batch goes through.
-pub struct BatchStep<'a> {
-    pub job: &'a Job<'a>,
-    pub client: &'a Client,
-    pub pipeline: &'a Pipeline,
-    pub batch: &'a BatchId,
-    pub folder: PipelineFolder<'a>,
-    pub step: Step,
-    pub steps: &'a [Step],
-}
-
 impl BatchStep<'_> {
-    pub fn begin(&self, report: &PipelineSummary) {
+    pub(super) fn begin(&self, report: &PipelineSummary) {
         if collector::is_on() && !open().contains_key(&self.key()) {
             let run = self.run(Uuid::now_v7(), report);
             run.start();
@@ -42,7 +29,7 @@ impl BatchStep<'_> {
         }
     }
 
-    pub fn end(&self, report: &PipelineSummary, error: Option<&Error>) {
+    pub(super) fn end(&self, report: &PipelineSummary, error: Option<&Error>) {
         if error.is_some() || self.taken().last().is_none_or(|(last, _)| last == self.step) {
             let started = open().remove(&self.key());
             started.into_iter().for_each(|started| self.run(started.id, report).end(error));
@@ -55,7 +42,7 @@ impl BatchStep<'_> {
 
     /// Only some of the steps are a job of their own, because they read and write other datasets.
     fn name(&self) -> String {
-        let (whole, steps) = (format!("{}.{}", self.client.name, self.pipeline.name), self.taken());
+        let (whole, steps) = (format!("{}.{}", self.feed.client.name, self.feed.pipeline.name), self.taken());
         let steps: Vec<&str> = steps.map(|(_, name)| name).collect();
         if steps.len() == STEPS.len() { whole } else { format!("{whole}.{}", steps.join("_")) }
     }
@@ -65,8 +52,8 @@ impl BatchStep<'_> {
     }
 
     fn run(&self, id: Uuid, report: &PipelineSummary) -> Run {
-        let ingest = || pipeline_folder(&self.folder.ingested(self.batch).url());
-        let stage = || pipeline_folder(&self.folder.staged(self.batch).url());
+        let ingest = || pipeline_folder(&self.feed.folder.ingested(self.batch).url());
+        let stage = || pipeline_folder(&self.feed.folder.staged(self.batch).url());
         let input = match self.taken().next() {
             Some((Step::Stage, _)) => ingest(),
             Some((Step::Load, _)) => stage(),
@@ -75,7 +62,8 @@ impl BatchStep<'_> {
         let output = match self.taken().last() {
             Some((Step::Extract, _)) => ingest().written("size", report.bytes),
             Some((Step::Stage, _)) => stage().written("rowCount", report.rows_staged),
-            _ => Dataset::table(self.job.project, &self.pipeline.table).written("rowCount", report.rows_loaded),
+            _ => Dataset::table(self.feed.site.project, &self.feed.pipeline.table)
+                .written("rowCount", report.rows_loaded),
         };
         let mut details = json!(report);
         // The event's type and its error facet say these.
@@ -85,9 +73,9 @@ impl BatchStep<'_> {
         Run {
             id,
             job: self.name(),
-            environment: self.job.project.environment.name.clone(),
-            run_id: self.job.run.clone(),
-            window: self.pipeline.schedule.window(self.batch).ok().flatten(),
+            environment: self.feed.site.project.environment.name.clone(),
+            run_id: self.feed.site.run.clone(),
+            window: self.feed.pipeline.schedule.window(self.batch).ok().flatten(),
             inputs: vec![input],
             outputs: vec![output],
             details,
@@ -95,11 +83,12 @@ impl BatchStep<'_> {
     }
 
     fn source(&self) -> Dataset {
-        let by_pipeline = || Dataset::new(format!("medalist://{}", self.client.name), self.pipeline.name.as_str());
-        let named = self.job.extract_request(self.pipeline, self.batch).and_then(|request| {
-            let source = self.job.source_of(self.client, self.pipeline)?;
+        let Feed { site, client, pipeline, .. } = self.feed;
+        let by_pipeline = || Dataset::new(format!("medalist://{}", client.name), pipeline.name.as_str());
+        let named = pipeline.source_or_sample(self.is_sample).and_then(|source| -> Result<Dataset> {
+            let request = self.feed.request(self.batch)?;
             Ok(match source.as_files() {
-                Some(files) => Dataset::at(&files.shown(&request)?, &self.job.project.root),
+                Some(files) => Dataset::at(&files.shown(&request)?, &site.project.root),
                 None => by_pipeline().described(&source.origin(&request)?),
             })
         });

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::{collector, dataset::Dataset, event::Run};
 use crate::{
     domain::{Error, RunId, TableName},
-    engine::models::reads_through,
+    engine::reads_through,
     project::Project,
     transform::{Change, Graph, Node, Outcome},
 };

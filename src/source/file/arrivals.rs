@@ -1,6 +1,6 @@
 //! `new_files_only`: each file lands once, and again when it has changed.
 
-use std::{collections::HashSet, io};
+use std::{collections::BTreeMap, io};
 
 use super::{
     FileSource, copy, ingest_names, settle,
@@ -8,13 +8,13 @@ use super::{
 };
 use crate::{
     domain::{Checksummer, Error, Result},
-    history::position::{Latest, SeenFile},
-    lake::{
-        Attempt,
-        manifest::{IngestFile, IngestManifest},
-    },
-    source::{Request, reuse},
+    history::position::SeenFile,
+    lake::{Attempt, manifest::IngestFile},
+    source::Request,
 };
+
+/// What was last seen of each origin.
+type Latest = BTreeMap<String, SeenFile>;
 
 #[derive(Default)]
 pub struct Arrivals {
@@ -28,22 +28,22 @@ impl FileSource {
     pub(in crate::source) fn fetch_new(
         &self,
         request: &Request<'_>,
-        latest: &Latest<'_>,
+        latest: &Latest,
         into: &Attempt<'_>,
     ) -> Result<Arrivals> {
         let mut store = self.store(request)?;
         let mut listed = store.list()?;
         listed.retain(|file| !settle::has_unfinished_name(file));
         listed.retain(|file| {
-            file.version.is_none() || latest.get(&*file.origin).is_none_or(|last| last.version != file.version)
+            file.version.is_none() || latest.get(&file.origin).is_none_or(|last| last.version != file.version)
         });
         let listed = settle::settled(&mut *store, listed, self.settle.unwrap_or(super::DEFAULT_SETTLE))?;
 
         let mut arrivals = Arrivals::default();
         for (file, name) in listed.iter().zip(ingest_names(listed.iter().map(|file| &*file.relative))?) {
-            match latest.get(&*file.origin) {
+            match latest.get(&file.origin) {
                 Some(last) if has_content_of(&mut *store, file, last)? => {
-                    arrivals.touched.push(SeenFile { version: file.version.clone(), landed: false, ..(*last).clone() });
+                    arrivals.touched.push(SeenFile { version: file.version.clone(), landed: false, ..last.clone() });
                 }
                 _ => match copy(&mut *store, file, into, &name)? {
                     Some(copied) => arrivals.files.push(copied),
@@ -71,33 +71,10 @@ fn has_content_of(store: &mut dyn Store, file: &Listed, last: &SeenFile) -> Resu
 }
 
 impl Arrivals {
-    /// Adds the files that the batch has landed before, since its next load deletes their rows. They come from ingest,
-    /// as the source may have cleared them away. One that has changed gives way to its new version.
-    pub fn keep_earlier(&mut self, earlier: &IngestManifest, from: &Attempt<'_>, into: &Attempt<'_>) -> Result<()> {
-        let origins: HashSet<String> = self.files.iter().map(|file| file.origin.clone()).collect();
-        let mut names: HashSet<String> = self.files.iter().map(|file| file.stored.name.clone()).collect();
-        for file in &earlier.files {
-            if origins.contains(&file.origin) {
-                tracing::warn!(
-                    "{} replaces the version that this batch had; `strategy: append` would keep the rows of both",
-                    file.origin
-                );
-                continue;
-            }
-            let mut name = file.stored.name.clone();
-            while !names.insert(name.clone()) {
-                name = format!("earlier/{name}");
-            }
-            self.files.push(reuse::carry(file, from, into, &name)?);
-        }
-        self.files.sort_by(|a, b| a.origin.cmp(&b.origin));
-        Ok(())
-    }
-
-    pub fn seen(&self, latest: &Latest<'_>) -> Vec<SeenFile> {
+    pub fn seen(&self, latest: &Latest) -> Vec<SeenFile> {
         let landed = self.files.iter().map(|file| {
             let checksum = file.stored.checksum.clone();
-            let last = latest.get(&*file.origin);
+            let last = latest.get(&file.origin);
             let revision = last.map_or(1, |last| last.revision + u64::from(last.checksum != checksum));
             let (origin, version) = (file.origin.clone(), file.version.clone());
             SeenFile { origin, version, revision, size: file.stored.size, checksum, landed: true }

@@ -4,10 +4,9 @@ mod tracker;
 
 pub use tracker::Tracker;
 
-use super::Memory;
 use crate::{
     config::{Fields, FromNode, Node, Period, Place, Value},
-    domain::{BatchId, Error, Result},
+    domain::{Error, Result},
     history::{
         Mark,
         position::{Checkpoint, Stretch},
@@ -59,8 +58,8 @@ impl Watermark {
     }
 
     /// A batch that replaces its own rows must read them all again, so it starts where it first did.
-    pub(super) fn tracker(&self, memory: &Memory, batch: &BatchId, origin: &str) -> Result<Tracker> {
-        let current = memory.positions.watermark(memory.reset.epoch);
+    pub(super) fn tracker(&self, cursor: &crate::history::Cursor, origin: &str) -> Result<Tracker> {
+        let current = cursor.watermark.as_ref();
         if let Some(other) = current.filter(|stretch| !stretch.column.eq_ignore_ascii_case(&self.column)) {
             let message =
                 format!("the watermark is on `{}` now, but stands at a value of `{}`", self.column, other.column);
@@ -81,20 +80,12 @@ impl Watermark {
             end: Checkpoint { mark: current.map_or(start.mark, |current| current.end.mark), rows: Vec::new() },
             start,
         };
-        let chosen = memory.reset.to.or(self.start);
-        // A reset takes a batch further back, but never forward.
-        let is_earlier = |stretch: &Stretch| {
-            stretch.bound.map(Mark::rank) <= chosen.map(Mark::rank) && stretch.column.eq_ignore_ascii_case(&self.column)
-        };
-        let own = memory.positions.of_batch(batch.as_str()).filter(|_| memory.replaces);
-        let stretch = match (own.and_then(|own| Some((own.epoch, own.stretch()?))), current) {
-            (Some((epoch, own)), _) if epoch >= memory.reset.epoch || is_earlier(own) => {
-                beginning(own.start.clone(), own.continues, own.bound)
-            }
-            (None, Some(current)) => {
+        let chosen = cursor.reset_to.or(self.start);
+        let stretch = match current {
+            Some(current) => {
                 beginning(current.end.clone(), true, current.end.mark.map(|mark| self.behind(mark)).transpose()?)
             }
-            _ => beginning(Checkpoint { mark: chosen, rows: Vec::new() }, false, chosen),
+            None => beginning(Checkpoint { mark: chosen, rows: Vec::new() }, false, chosen),
         };
         Ok(Tracker::new(self.clone(), stretch))
     }

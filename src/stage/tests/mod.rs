@@ -58,6 +58,7 @@ impl Bench {
         });
         let manifest = IngestManifest {
             position: None,
+            ranks_at: None,
             format_version: FORMAT_VERSION,
             batch_id: bench.batch.clone(),
             attempt: attempt.id.clone(),

@@ -27,7 +27,7 @@ use std::{io::Write, path::Path};
 
 use jiff::Timestamp;
 
-use super::{Login, Session, StagedBatch, Warehouse, duckdb::Embedded, snowflake::tests::Account};
+use super::{Login, Session, SqlEngine, StagedBatch, duckdb::Embedded, snowflake::tests::Account};
 use crate::{
     domain::{
         AttemptId, Ident, Result, RunId, Schema, TableName,
@@ -44,7 +44,7 @@ const DATABASE: &str = "MY-DB";
 
 /// An empty warehouse, and the lake that it copies from.
 pub struct Site {
-    warehouse: Box<dyn Warehouse>,
+    warehouse: Box<dyn SqlEngine>,
     lake: Box<dyn Lake>,
     /// For a warehouse that reads the lake through a stage.
     pub stage_url: Option<String>,
@@ -114,7 +114,6 @@ impl Site {
         };
         let column = |name| StagedColumn { name: Ident::exact(name), source_names: Vec::new() };
         let manifest = StageManifest {
-            position: None,
             format_version: FORMAT_VERSION,
             batch_id,
             attempt: attempt.id.clone(),

@@ -18,7 +18,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::{Login, Session, Warehouse};
+use super::{Capabilities, Login, Session, SqlEngine};
 use crate::domain::{Error, Ident, Result};
 
 pub struct Embedded {
@@ -28,13 +28,20 @@ pub struct Embedded {
 }
 
 impl Embedded {
+    pub const CAPABILITIES: Capabilities = Capabilities {
+        is_disposable: true,
+        has_dynamic_tables: false,
+        reads_external_stage: false,
+        serves_many_processes: false,
+    };
+
     /// A warehouse whose databases are `<folder>/<DATABASE>.duckdb`. Nothing is touched until a session needs it.
     pub fn new(folder: PathBuf) -> Self {
         Self { folder, open: Mutex::default() }
     }
 }
 
-impl Warehouse for Embedded {
+impl SqlEngine for Embedded {
     fn connect(&self, login: &Login) -> Result<Box<dyn Session>> {
         let instance = instance::Instance::shared(&self.folder)?;
         *self.open.lock().unwrap_or_else(PoisonError::into_inner) = Some(instance.clone());
@@ -52,8 +59,12 @@ impl Warehouse for Embedded {
         Ok(instance::file_of(&folder, database))
     }
 
-    fn stand_aside(&self) -> Result<Option<File>> {
+    fn release(&self) {
         self.open.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    fn stand_aside(&self) -> Result<Option<File>> {
+        self.release();
         wait::lock_folder(&self.folder).map(Some)
     }
 }

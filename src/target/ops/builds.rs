@@ -16,7 +16,7 @@ use crate::{
     target::Session,
 };
 
-const COLUMNS: [(&str, &str); 10] = [
+const COLUMNS: [(&str, &str); 11] = [
     ("MODEL", "VARCHAR"),
     ("BUILD_NUMBER", "NUMBER(38,0)"),
     ("ACTION", "VARCHAR"),
@@ -27,6 +27,7 @@ const COLUMNS: [(&str, &str); 10] = [
     ("IS_DIRECT", "BOOLEAN"),
     ("RUN_ID", "VARCHAR"),
     ("BUILT_AT", "TIMESTAMP_NTZ"),
+    ("FOREIGN_ROWS", "VARCHAR"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +77,7 @@ pub struct Build {
 
 /// What the past says about a model.
 #[derive(Clone, Debug, Default)]
-pub struct History {
+pub struct Builds {
     pub latest: Option<Build>,
     /// The table is one that medalist made, and not one that it found and added to.
     pub made_here: bool,
@@ -85,7 +86,7 @@ pub struct History {
     pub rebuilt_at: Option<DateTime>,
 }
 
-impl History {
+impl Builds {
     fn of(rows: Vec<Build>) -> Self {
         let made_here = rows.iter().any(|row| row.action != Action::Updated);
         let ever_finished = rows.iter().any(|row| row.action != Action::Started);
@@ -105,6 +106,16 @@ impl History {
     }
 }
 
+/// What a build says of itself.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub action: Action,
+    pub definition: &'a str,
+    /// A digest of the rows of other loaders that it has taken.
+    pub foreign_rows: Option<&'a str>,
+    pub run: &'a RunId,
+}
+
 /// The builds of one model.
 pub struct BuildLog<'a> {
     model: &'a TableName,
@@ -121,8 +132,8 @@ impl<'a> BuildLog<'a> {
     }
 
     /// What the latest finished build took of `bronze`.
-    pub fn taken(&self, history: &History, bronze: &TableName) -> Option<Taken> {
-        history.finished()?.taken.get(&self.source_name(bronze)).copied()
+    pub fn taken(&self, builds: &Builds, bronze: &TableName) -> Option<Taken> {
+        builds.finished()?.taken.get(&self.source_name(bronze)).copied()
     }
 
     /// The last load of `bronze` that the model has taken, or 0. The log need not exist.
@@ -130,39 +141,46 @@ impl<'a> BuildLog<'a> {
         if !session.exists(&self.name)? {
             return Ok(0);
         }
-        Ok(self.taken(&self.history(session)?, bronze).map_or(0, |taken| taken.through))
+        Ok(self.taken(&self.builds(session)?, bronze).map_or(0, |taken| taken.through))
     }
 
     /// What the latest finished build took of each bronze table upstream.
-    pub fn sources(&self, history: &History) -> Vec<(TableName, Taken)> {
+    pub fn sources(&self, builds: &Builds) -> Vec<(TableName, Taken)> {
         let source = |(name, taken): (&String, &Taken)| {
             let (database, table) = name.split_once("BRONZE.")?;
             let database = database.strip_suffix('.').map_or_else(|| self.model.database.clone(), Ident::exact);
             Some((TableName::new(&database, Schema::Bronze, Ident::exact(table)), *taken))
         };
-        history.finished().iter().flat_map(|build| &build.taken).filter_map(source).collect()
+        builds.finished().iter().flat_map(|build| &build.taken).filter_map(source).collect()
     }
 
-    pub fn history(&self, session: &mut dyn Session) -> Result<History> {
+    pub fn builds(&self, session: &mut dyn Session) -> Result<Builds> {
         let label = self.model.label();
-        let mut found = read_histories(session, &self.name, &format!(r#""MODEL" = {}"#, literal(&label)))?;
+        let mut found = read_builds(session, &self.name, &format!(r#""MODEL" = {}"#, literal(&label)))?;
         Ok(found.remove(&label).unwrap_or_default())
     }
 
-    /// Adds the build that follows `history`.
+    /// What the latest build noted of other loaders' rows. The log must have been prepared.
+    pub fn foreign_rows(&self, session: &mut dyn Session) -> Result<Option<String>> {
+        let (log, model) = (&self.name, literal(self.model.label()));
+        let query =
+            format!(r#"SELECT "FOREIGN_ROWS" FROM {log} WHERE "MODEL" = {model} ORDER BY "BUILD_NUMBER" DESC LIMIT 1"#);
+        Ok(session.execute(&query)?.read::<_, Vec<_>>(|cells| cells.optional())?.pop().flatten())
+    }
+
+    /// Adds the build that follows `builds`.
     pub fn record(
         &self,
         session: &mut dyn Session,
-        history: &History,
-        action: Action,
-        definition: &str,
+        builds: &Builds,
+        entry: Entry<'_>,
         taken: &[(&TableName, Taken)],
-        run: &RunId,
     ) -> Result<()> {
+        let Entry { action, definition, foreign_rows, run } = entry;
         let row = |source: String, taken: Taken| {
             vec![
                 literal(self.model.label()),
-                (history.latest.as_ref().map_or(0, |build| build.number) + 1).to_string(),
+                (builds.latest.as_ref().map_or(0, |build| build.number) + 1).to_string(),
                 literal(action.as_str()),
                 literal(definition),
                 source,
@@ -171,6 +189,7 @@ impl<'a> BuildLog<'a> {
                 taken.direct.to_string().to_uppercase(),
                 literal(run.as_str()),
                 sql::timestamp(Timestamp::now()),
+                foreign_rows.map_or_else(|| "NULL".to_owned(), literal),
             ]
         };
         let rows = match taken {
@@ -186,12 +205,12 @@ impl<'a> BuildLog<'a> {
     }
 }
 
-/// The history of every model in `log`, by its label.
-pub fn histories(session: &mut dyn Session, log: &TableName) -> Result<HashMap<String, History>> {
-    read_histories(session, log, "TRUE")
+/// The builds of every model in `log`, by its label.
+pub fn of_all_models(session: &mut dyn Session, log: &TableName) -> Result<HashMap<String, Builds>> {
+    read_builds(session, log, "TRUE")
 }
 
-fn read_histories(session: &mut dyn Session, log: &TableName, condition: &str) -> Result<HashMap<String, History>> {
+fn read_builds(session: &mut dyn Session, log: &TableName, condition: &str) -> Result<HashMap<String, Builds>> {
     let query = format!(
         r#"SELECT "MODEL", "BUILD_NUMBER", "ACTION", "DEFINITION", "SOURCE_TABLE", "AFTER_LOAD", "THROUGH_LOAD", "IS_DIRECT", "BUILT_AT"
 FROM {log} WHERE {condition}
@@ -215,5 +234,5 @@ QUALIFY "BUILD_NUMBER" = MAX("BUILD_NUMBER") OVER (PARTITION BY "MODEL", "ACTION
     })?;
     let mut by_model = HashMap::<String, Vec<Build>>::new();
     rows.into_iter().for_each(|(model, build)| by_model.entry(model).or_default().push(build));
-    Ok(by_model.into_iter().map(|(model, rows)| (model, History::of(rows))).collect())
+    Ok(by_model.into_iter().map(|(model, rows)| (model, Builds::of(rows))).collect())
 }

@@ -35,6 +35,15 @@ impl Lock {
         transaction(session, |session| self.take(session).and_then(|()| work(session)))
     }
 
+    /// The same, but an inner `Err` is no failure: it only rolls back.
+    pub fn transaction_unless<T, E>(
+        &self,
+        session: &mut dyn Session,
+        work: impl FnOnce(&mut dyn Session) -> Result<Result<T, E>>,
+    ) -> Result<Result<T, E>> {
+        run(session, |session| self.take(session).and_then(|()| work(session)), Result::is_ok)
+    }
+
     fn take(&self, session: &mut dyn Session) -> Result<()> {
         let rows = session.execute(&format!(r#"UPDATE {} SET "TURN" = "TURN" + 1"#, self.table))?.count()?;
         if rows == 0 {
@@ -47,9 +56,17 @@ impl Lock {
 
 /// Commits only if `work` succeeds.
 pub fn transaction<T>(session: &mut dyn Session, work: impl FnOnce(&mut dyn Session) -> Result<T>) -> Result<T> {
+    run(session, work, |_| true)
+}
+
+fn run<T>(
+    session: &mut dyn Session,
+    work: impl FnOnce(&mut dyn Session) -> Result<T>,
+    commits: fn(&T) -> bool,
+) -> Result<T> {
     session.execute("BEGIN")?;
     match work(session) {
-        Ok(value) => session.execute("COMMIT").map(|_| value),
+        Ok(value) => session.execute(if commits(&value) { "COMMIT" } else { "ROLLBACK" }).map(|_| value),
         // The session cannot be trusted with another statement. Its owner drops it, which rolls back.
         Err(error) if error.kind() == ErrorKind::Transient => Err(error),
         Err(error) => {

@@ -1,22 +1,28 @@
 //! The bookkeeping in each database's OPS schema, which the loader and the models share.
 
 pub mod builds;
-pub mod holdings;
-pub mod loads;
+pub mod ledger;
 mod lock;
 
 use std::collections::HashMap;
 
 pub use lock::{Lock, transaction};
 
-use super::{Catalog, Session};
-use crate::domain::{Ident, Result, TableName, sql};
+use super::{Catalog, Relation, Session};
+use crate::{
+    domain::{
+        AttemptId, BatchId, Ident, Result, TableName,
+        naming::{BATCH_ID, DATE_TO_WAREHOUSE, SOURCE_FILE},
+        sql,
+    },
+    history::{Contents, Share},
+};
 
 /// A table of medalist's own, and the statement that creates it.
 pub struct OpsTable {
     pub name: TableName,
     pub create: String,
-    /// Those that an earlier release's table may lack.
+    /// Those that version 1's table may lack.
     columns: &'static [(&'static str, &'static str)],
 }
 
@@ -26,14 +32,28 @@ impl OpsTable {
             sql::list(columns.iter().map(|(name, data_type)| format!("{} {data_type}", Ident::exact(*name))));
         Self { create: format!("CREATE TABLE IF NOT EXISTS {name} ({definitions})"), name, columns }
     }
+
+    pub fn is_complete_in(&self, catalog: &Catalog) -> bool {
+        let has_all =
+            |found: &Relation| self.columns.iter().all(|(name, _)| found.column(&Ident::exact(*name)).is_some());
+        catalog.get(&self.name).is_some_and(has_all)
+    }
 }
 
 /// Describes `tables` of one database, after creating the tables and columns of `needed` that are missing.
 pub fn prepare(session: &mut dyn Session, needed: &[OpsTable], tables: &[&TableName]) -> Result<Catalog> {
     let names: Vec<&TableName> = needed.iter().map(|table| &table.name).chain(tables.iter().copied()).collect();
     let catalog = session.describe(&names)?;
-    if let Some(missing) = names.iter().find(|name| !catalog.contains_key(name)) {
+    if let Some(missing) = tables.iter().find(|name| !catalog.contains_key(name)) {
         session.create_schemas(&missing.database)?;
+    }
+    complete(session, needed, &catalog).map(|()| catalog)
+}
+
+/// Creates the tables and columns of `needed` that `catalog` lacks.
+pub fn complete(session: &mut dyn Session, needed: &[OpsTable], catalog: &Catalog) -> Result<()> {
+    if let Some(missing) = needed.iter().find(|table| !catalog.contains_key(&table.name)) {
+        session.create_schemas(&missing.name.database)?;
     }
     for table in needed {
         let Some(existing) = catalog.get(&table.name) else {
@@ -46,30 +66,66 @@ pub fn prepare(session: &mut dyn Session, needed: &[OpsTable], tables: &[&TableN
             }
         }
     }
-    Ok(catalog)
+    Ok(())
 }
 
-/// The rows that `table` holds of each batch, or of each of `only`. Rows with no batch id count under the empty one.
-pub fn batch_sizes(
-    session: &mut dyn Session,
-    table: &TableName,
-    only: Option<&[&str]>,
-) -> Result<HashMap<String, u64>> {
-    let filter = only.map_or_else(|| "TRUE".to_owned(), in_batches);
-    let sizes = session.execute(&format!(r#"SELECT "BATCH_ID", COUNT(*) FROM {table} WHERE {filter} GROUP BY 1"#))?;
+/// The rows of each batch, of a table that may not exist. Rows with no batch id count under the empty one.
+pub fn batch_sizes(session: &mut dyn Session, table: &TableName) -> Result<HashMap<String, u64>> {
+    if !session.exists(table)? {
+        return Ok(HashMap::new());
+    }
+    let sizes = session.execute(&format!(r#"SELECT "BATCH_ID", COUNT(*) FROM {table} GROUP BY 1"#))?;
     sizes.read(|cells| Ok((cells.optional()?.unwrap_or_default(), cells.next()?)))
 }
 
-/// As [`batch_sizes`], of a table that may not exist.
-pub fn batch_sizes_if_any(session: &mut dyn Session, table: &TableName) -> Result<HashMap<String, u64>> {
-    if session.exists(table)? { batch_sizes(session, table, None) } else { Ok(HashMap::new()) }
+/// What a bronze table holds, or one batch of it. Another loader's table may lack a metadata column.
+pub fn contents(
+    session: &mut dyn Session,
+    table: &TableName,
+    relation: &Relation,
+    only: Option<&BatchId>,
+) -> Result<Contents> {
+    let [batch, file, stamp] = [BATCH_ID, SOURCE_FILE, DATE_TO_WAREHOUSE].map(|name| {
+        relation.column(&Ident::exact(name)).map_or("CAST(NULL AS VARCHAR)".to_owned(), |it| it.name.to_string())
+    });
+    let filter = only.map_or_else(|| "TRUE".to_owned(), |only| format!("{batch} = {}", sql::literal(only.as_str())));
+    // Files are far fewer than rows, so they are counted before their names are searched.
+    let query = format!(
+        r#"SELECT COALESCE(CAST("BATCH" AS VARCHAR), ''), {}, SUM("COUNTED"), CAST(MAX("STAMP") AS VARCHAR)
+FROM (SELECT "BATCH", "FILE", COUNT(*) AS "COUNTED", MAX("STAMP") AS "STAMP"
+FROM (SELECT {batch} AS "BATCH", {file} AS "FILE", {stamp} AS "STAMP" FROM {table} WHERE {filter}) AS "MARKS"
+GROUP BY 1, 2) AS "FILES" GROUP BY 1, 2"#,
+        attempt_in(r#""FILE""#)
+    );
+    session.execute(&query)?.read(|cells| {
+        let (batch, attempt) = (cells.next()?, cells.optional()?);
+        let (rows, stamp) = (cells.next()?, cells.optional()?.unwrap_or_default());
+        Ok(Share { batch, attempt: attempt.and_then(|text: String| text.try_into().ok()), rows, stamp })
+    })
 }
 
-/// A condition on BATCH_ID.
+/// The ingest attempt that a SOURCE_FILE names, which tells a batch's deliveries apart.
+pub fn attempt_in(source_file: &str) -> String {
+    format!("REGEXP_SUBSTR({source_file}, '{}')", AttemptId::PATTERN)
+}
+
+/// A condition on BATCH_ID, in which the empty id stands for none.
 pub fn in_batches(batches: &[&str]) -> String {
+    let column = if batches.contains(&"") { r#"COALESCE("BATCH_ID", '')"# } else { r#""BATCH_ID""# };
     match batches {
         [] => "FALSE".to_owned(),
-        _ => format!(r#""BATCH_ID" IN ({})"#, sql::list(batches.iter().map(sql::literal))),
+        _ => format!("{column} IN ({})", sql::list(batches.iter().map(sql::literal))),
+    }
+}
+
+/// A condition for the rows of these deliveries. It names their batches too, by which a warehouse skips the rest.
+pub fn of_deliveries(deliveries: &[(&str, &AttemptId)]) -> String {
+    let mut batches = Vec::from_iter(deliveries.iter().map(|(batch, _)| *batch));
+    batches.dedup();
+    let attempts = sql::list(deliveries.iter().map(|(_, attempt)| sql::literal(attempt.as_str())));
+    match deliveries {
+        [] => "FALSE".to_owned(),
+        _ => format!(r#"({} AND {} IN ({attempts}))"#, in_batches(&batches), attempt_in(r#""SOURCE_FILE""#)),
     }
 }
 

@@ -28,7 +28,7 @@ pub use copy::{Stage, copy_statements};
 pub use settings::Settings;
 
 use self::{credential::Credential, session::SnowflakeSession, sign_in::SignIn};
-use super::{Login, Session, Warehouse};
+use super::{Capabilities, Login, Session, SqlEngine};
 use crate::domain::{Error, Result};
 
 /// What a Snowflake warehouse runs at once by default, before it queues.
@@ -43,6 +43,13 @@ pub struct Snowflake {
 }
 
 impl Snowflake {
+    pub const CAPABILITIES: Capabilities = Capabilities {
+        is_disposable: false,
+        has_dynamic_tables: true,
+        reads_external_stage: true,
+        serves_many_processes: true,
+    };
+
     /// Reads no file and expands no variable: that waits for the first connection.
     pub fn new(settings: Settings, project_root: &Path) -> Self {
         Self {
@@ -54,7 +61,7 @@ impl Snowflake {
     }
 }
 
-impl Warehouse for Snowflake {
+impl SqlEngine for Snowflake {
     fn connect(&self, login: &Login) -> Result<Box<dyn Session>> {
         if let Some(rejection) = self.rejection.get() {
             return Err(rejection.clone());

@@ -2,21 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
-use super::{Materialized, Model, config::Strategy, increment, replace};
+use super::{Materialized, Model, increment, replace, retrace};
 use crate::{
     domain::{Error, ErrorKind, Result, Schema, TableName},
+    history::{History, Intake},
     target::{
         Relation, Session,
         ops::{
             self, Lock,
-            builds::{Action, BuildLog, History, Taken},
-            loads::{Ledger, Load},
+            builds::{Action, BuildLog, Builds, Entry, Taken},
+            ledger::Ledger,
         },
     },
-    transform::{Built, Change, Node, Options, history},
+    transform::{
+        Built, Change, Node, Options,
+        past::{self, Past},
+    },
 };
 
 /// `holder` is a second session, which only holds the lock: the build's DDL would end a transaction of its own.
@@ -31,8 +34,8 @@ pub fn build(
     let (log, lock) = (BuildLog::of(table), Lock::of(table));
     ops::prepare(session, &[log.table(), lock.table()], &[])?;
     let change = lock.transaction(holder, |_| {
-        let existing = session.relation(table)?;
-        Build { node, model, options, history: log.history(session)?, log, existing }.run(session)
+        let (existing, builds) = (session.relation(table)?, log.builds(session)?);
+        Build { node, model, options, builds, log, existing, histories: BTreeMap::new() }.run(session)
     })?;
     let rows = (model.materialized() != Materialized::View).then(|| session.count_rows(table)).transpose()?;
     Ok(Built { change, rows, quarantined: None, failed_test: None })
@@ -43,8 +46,10 @@ struct Build<'a> {
     model: &'a Model,
     options: &'a Options<'a>,
     log: BuildLog<'a>,
-    history: History,
+    builds: Builds,
     existing: Option<Relation>,
+    /// Of the bronze tables upstream, each read once.
+    histories: BTreeMap<TableName, History>,
 }
 
 enum Increment<'a> {
@@ -57,8 +62,9 @@ impl<'a> Build<'a> {
     fn run(mut self, session: &mut dyn Session) -> Result<Change> {
         // Read first and recorded last, so that the mark never claims a load that the rows lack.
         let taken = self.available(session)?;
-        let definition = self.definition();
-        let is_current = self.history.finished().is_some_and(|build| build.definition == definition);
+        let (definition, run) = (self.definition(), self.options.run);
+        let entry = |action| Entry { action, definition: &definition, foreign_rows: None, run };
+        let is_current = self.builds.finished().is_some_and(|build| build.definition == definition);
         let table = self.existing.take_if(|found| !found.is_view);
         let increment = match (&table, &self.model.incremental_sql) {
             (Some(_), Some(sql)) => self.increment(session, sql, &taken)?,
@@ -82,24 +88,29 @@ impl<'a> Build<'a> {
                 if table.is_some() {
                     self.guard_rebuild(session)?;
                 }
-                if !self.history.made_here && table.is_none() {
-                    self.log.record(session, &self.history, Action::Started, &definition, &[], self.options.run)?;
-                    self.history = self.log.history(session)?;
+                if !self.builds.made_here && table.is_none() {
+                    self.log.record(session, &self.builds, entry(Action::Started), &[])?;
+                    self.builds = self.log.builds(session)?;
                 }
-                let was_dynamic = self.history.finished().is_some_and(|build| build.definition.starts_with(DYNAMIC));
-                replace::replace(
-                    session,
-                    self.node,
-                    self.model,
-                    table.as_ref().or(self.existing.as_ref()),
-                    was_dynamic,
-                )?;
+                self.rebuild(session, table)?;
                 Change::Rebuilt
             }
         };
         let taken: Vec<_> = taken.iter().map(|(bronze, taken)| (bronze, *taken)).collect();
-        self.log.record(session, &self.history, change.action(), &definition, &taken, self.options.run)?;
+        self.log.record(session, &self.builds, entry(change.action()), &taken)?;
         Ok(change)
+    }
+
+    fn rebuild(&mut self, session: &mut dyn Session, table: Option<Relation>) -> Result<()> {
+        let (node, model) = (self.node, self.model);
+        let sources = if model.accumulates() { self.sources(session)? } else { Vec::new() };
+        let pasts = self.pasts(session, &sources)?;
+        let lacking = Vec::from_iter(pasts.iter().filter(|past| model.can_retrace(past.bronze)));
+        let retraced = retrace::retrace(session, node, model, self.options.archive, &lacking)?;
+        let select = retraced.as_ref().map_or_else(|| model.sql.clone(), |scratch| format!("SELECT * FROM {scratch}"));
+        let was_dynamic = self.builds.finished().is_some_and(|build| build.definition.starts_with(DYNAMIC));
+        replace::replace(session, node, (model, &select), table.as_ref().or(self.existing.as_ref()), was_dynamic)?;
+        retraced.iter().try_for_each(|scratch| session.execute(&format!("DROP TABLE {scratch}")).map(drop))
     }
 
     fn definition(&self) -> String {
@@ -113,23 +124,25 @@ impl<'a> Build<'a> {
         }
     }
 
+    fn history(&mut self, session: &mut dyn Session, bronze: &TableName) -> Result<&History> {
+        let history = self.histories.remove(bronze).map_or_else(|| Ledger::of(bronze).history(session), Ok)?;
+        Ok(self.histories.entry(bronze.clone()).or_insert(history))
+    }
+
     /// How far each bronze table upstream has reached the model's inputs.
-    fn available(&self, session: &mut dyn Session) -> Result<BTreeMap<TableName, Taken>> {
+    fn available(&mut self, session: &mut dyn Session) -> Result<BTreeMap<TableName, Taken>> {
         let mut available = BTreeMap::<TableName, Taken>::new();
         for input in &self.node.inputs {
-            let direct = input.schema == Schema::Bronze;
-            let (ledger, log) = (Ledger::of(input), BuildLog::of(input));
-            let book = if direct { ledger.table().name } else { log.table().name };
-            let reached = if !self.has_book(session, &book)? {
-                Vec::from_iter(direct.then(|| (input.clone(), 0)))
-            } else if direct {
-                vec![(input.clone(), ledger.newest(session)?.map_or(0, |load| load.number))]
+            let log = BuildLog::of(input);
+            let reached = if input.schema == Schema::Bronze {
+                vec![(input.clone(), self.history(session, input)?.last_load())]
+            } else if self.has_log(session, &log)? {
+                log.sources(&log.builds(session)?).into_iter().map(|(bronze, taken)| (bronze, taken.through)).collect()
             } else {
-                let history = log.history(session)?;
-                log.sources(&history).into_iter().map(|(bronze, taken)| (bronze, taken.through)).collect()
+                Vec::new()
             };
             for (bronze, through) in reached {
-                let after = self.log.taken(&self.history, &bronze).map_or(0, |taken| taken.through);
+                let after = self.log.taken(&self.builds, &bronze).map_or(0, |taken| taken.through);
                 let direct = self.node.depends_on_rows_of(&bronze);
                 let taken = available.entry(bronze).or_insert(Taken { after, through, direct });
                 taken.through = taken.through.min(through);
@@ -138,84 +151,85 @@ impl<'a> Build<'a> {
         Ok(available)
     }
 
-    /// An incremental model's own filter looks only forward, so whatever went back needs a rebuild.
     fn increment(
-        &self,
+        &mut self,
         session: &mut dyn Session,
         select: &'a str,
         taken: &BTreeMap<TableName, Taken>,
     ) -> Result<Increment<'a>> {
-        if self.options.full_refresh || self.model.config.full_refresh == Some(true) {
+        let (model, config) = (self.model, &self.model.config);
+        if self.options.full_refresh || config.full_refresh == Some(true) {
             return Ok(Increment::Rebuild);
         }
+        let mut histories = Vec::new();
+        for (bronze, own) in taken.iter().filter(|_| taken.values().any(|taken| taken.through > taken.after)) {
+            histories.push((bronze, own, self.history(session, bronze)?.until(own.through)));
+        }
+        let intakes = Vec::from_iter(histories.iter().map(|(bronze, taken, history)| Intake {
+            table: bronze.label(),
+            history,
+            after: taken.after,
+            is_direct: taken.direct && model.can_retrace(bronze),
+        }));
+        let setback = Intake::setback(&intakes, model.filter());
+        let only_repeats = setback.as_ref().is_none_or(|setback| setback.only_repeats);
         // A filter on the table's own maximum matches nothing while it is empty.
-        if session.count_rows(&self.node.table)? == 0 {
-            return Ok(Increment::Select(&self.model.sql));
-        }
-        let (mut cause, mut only_repeats) = (self.rebuilt_input(session)?, true);
-        let mut before = BTreeMap::new();
-        if taken.values().any(|taken| taken.through > taken.after) {
-            for (bronze, taken) in taken.iter().filter(|(_, taken)| taken.after > 0) {
-                before.insert(bronze, Ledger::of(bronze).between(session, 0, taken.after)?);
-            }
-        }
-        for (bronze, taken) in taken.iter().filter(|(_, taken)| taken.through > taken.after) {
-            for load in Ledger::of(bronze).between(session, taken.after, taken.through)? {
-                let own = before.get(bronze).into_iter().flatten().find(|earlier| earlier.batch_id == load.batch_id);
-                only_repeats &= own.is_some_and(|own| own.content_digest == load.content_digest);
-                let is_ahead = |(table, loads): (&&TableName, &Vec<Load>)| {
-                    let slack = if *table == bronze { SignedDuration::ZERO } else { ORDINARY_DELAY };
-                    loads.iter().any(|earlier| falls_behind(&load, earlier, slack))
-                };
-                if own.is_some_and(|own| self.changes(&load, own)) || before.iter().any(is_ahead) {
-                    cause =
-                        Some(format!("batch {} of {} was backfilled or loaded again", load.batch_id, bronze.label()));
-                }
-            }
-        }
-        let Some(cause) = cause else { return Ok(Increment::Select(select)) };
+        let select = if session.count_rows(&self.node.table)? == 0 { &model.sql } else { select };
+        let Some(cause) = setback.map(|setback| setback.cause).or(self.rebuilt_input(session)?) else {
+            return Ok(Increment::Select(select));
+        };
         match self.guard_rebuild(session) {
             Ok(()) => {
                 tracing::info!("{cause}, so the model is rebuilt");
                 Ok(Increment::Rebuild)
             }
-            Err(refusal) if refusal.kind() == ErrorKind::Config => {
-                let why = refusal.message();
-                tracing::warn!(
-                    "{cause}, and the model's filter may miss it or take it twice; it is not rebuilt, because {why}"
-                );
-                Ok(if only_repeats { Increment::Nothing } else { Increment::Select(select) })
+            Err(refusal) if refusal.kind() != ErrorKind::Config => Err(refusal),
+            Err(_) if only_repeats && !histories.is_empty() => Ok(Increment::Nothing),
+            Err(_) if config.full_refresh == Some(false) => {
+                tracing::info!("{cause}; the model says `full_refresh=false`, so it takes what its filter lets through");
+                Ok(Increment::Select(select))
             }
-            Err(error) => Err(error),
+            Err(refusal) => Err(refusal.within(format_args!("{cause}, which the model's filter may miss")).with_remedy(
+                "pass --force to rebuild it from what is left, or say `config(full_refresh=false)` to keep its rows and \
+                 add only what its filter lets through",
+            )),
         }
     }
 
     fn rebuilt_input(&self, session: &mut dyn Session) -> Result<Option<String>> {
-        let Some(last) = self.history.finished() else { return Ok(None) };
+        let Some(last) = self.builds.finished() else { return Ok(None) };
         for input in self.node.records.iter().filter(|input| input.schema != Schema::Bronze) {
             let log = BuildLog::of(input);
-            if self.has_book(session, &log.table().name)? && log.history(session)?.rebuilt_at > Some(last.built_at) {
+            if self.has_log(session, &log)? && log.builds(session)?.rebuilt_at > Some(last.built_at) {
                 return Ok(Some(format!("{} was rebuilt", input.label())));
             }
         }
         Ok(None)
     }
 
-    /// Whether an OPS table exists. The model's own build log has just been prepared.
-    fn has_book(&self, session: &mut dyn Session, book: &TableName) -> Result<bool> {
-        Ok(*book == self.log.table().name || session.exists(book)?)
+    /// The model's own build log has just been prepared.
+    fn has_log(&self, session: &mut dyn Session, log: &BuildLog<'_>) -> Result<bool> {
+        Ok(log.table().name == self.log.table().name || session.exists(&log.table().name)?)
     }
 
-    /// Whether a batch's load undoes what the model took from its `earlier` one.
-    fn changes(&self, load: &Load, earlier: &Load) -> bool {
-        let config = &self.model.config;
-        // The same rows again have new metadata, which a model without a key could add a second time.
-        let repeats_safely = !config.unique_key.is_empty() && config.strategy != Strategy::Append;
-        load.content_digest != earlier.content_digest || (load.staged_at != earlier.staged_at && !repeats_safely)
+    /// The bronze tables whose rows no other model keeps on their way here, if they exist.
+    fn sources(&self, session: &mut dyn Session) -> Result<Vec<(&'a TableName, Relation)>> {
+        let node = self.node;
+        let upstream =
+            node.inputs.union(&node.records).filter(|it| it.schema == Schema::Bronze && node.depends_on_rows_of(it));
+        upstream.filter_map(|bronze| session.relation(bronze).map(|found| Some((bronze, found?))).transpose()).collect()
     }
 
-    fn guard_rebuild(&self, session: &mut dyn Session) -> Result<()> {
-        let (table, config) = (&self.node.table, &self.model.config);
+    fn pasts<'s>(&mut self, session: &mut dyn Session, sources: &'s [(&TableName, Relation)]) -> Result<Vec<Past<'s>>> {
+        let past = |(bronze, relation): &'s (&TableName, Relation)| {
+            let history = self.history(session, bronze)?.clone();
+            Past::read(session, (bronze, relation), history, false)
+        };
+        sources.iter().map(past).collect()
+    }
+
+    fn guard_rebuild(&mut self, session: &mut dyn Session) -> Result<()> {
+        let (table, model, config) = (&self.node.table, self.model, &self.model.config);
         if config.full_refresh == Some(false)
             && (config.materialized == Materialized::Incremental || self.options.full_refresh)
         {
@@ -224,28 +238,30 @@ impl<'a> Build<'a> {
         }
         let mirrors = config.full_refresh == Some(true) || config.materialized == Materialized::DynamicTable;
         let is_silver = table.schema == Schema::Silver;
-        if !(is_silver || self.model.accumulates()) || self.options.force || (mirrors && self.history.made_here) {
+        if !(is_silver || model.accumulates()) || self.options.force || (mirrors && self.builds.made_here) {
             return Ok(());
         }
         if is_silver {
-            history::refuse_foreign(table, &self.history)?;
+            past::refuse_foreign(table, &self.builds)?;
         }
-        let upstream = self.node.inputs.union(&self.node.records).filter(|input| input.schema == Schema::Bronze);
-        let bronze: Vec<&TableName> = upstream.filter(|bronze| self.node.depends_on_rows_of(bronze)).collect();
-        history::refuse_losing_batches(session, table, &self.history, &bronze)
+        if !self.builds.ever_finished {
+            return Ok(());
+        }
+        let sources = self.sources(session)?;
+        past::refuse_leaving_sources(session, table, &self.builds, &Vec::from_iter(sources.iter().map(|(it, _)| *it)))?;
+        for past in self.pasts(session, &sources)? {
+            let absent = past.absent();
+            let unreachable = (!absent.is_empty() && !model.can_retrace(past.bronze)).then(|| {
+                let batches = std::collections::BTreeSet::from_iter(absent.iter().map(|delivery| delivery.batch()));
+                format!("{} no longer has batch {}", past.bronze.label(), past::first_few(batches))
+            });
+            if let Some(why) = unreachable.or_else(|| past.beyond_recall(&absent)) {
+                return Err(past::would_lose(table, &why));
+            }
+        }
+        Ok(())
     }
 }
-
-/// Whether a filter that has passed `earlier`, of any table upstream, could be beyond the rows of `load`. A filter goes
-/// by the rows' own time or by DATE_TO_WAREHOUSE.
-fn falls_behind(load: &Load, earlier: &Load, slack: SignedDuration) -> bool {
-    let is_stamped_before = load.rows_loaded > 0 && load.staged_at < earlier.staged_at;
-    let is_dated_before = earlier.batch_order.duration_since(load.batch_order) > slack;
-    is_stamped_before || (is_dated_before && load.rows_staged + load.rows_deleted > 0)
-}
-
-/// A daily batch always trails an hourly pipeline's by some hours. This is just under the shortest day.
-const ORDINARY_DELAY: SignedDuration = SignedDuration::from_hours(22);
 
 /// Starts the definition of a dynamic table, which the catalog does not tell from a table.
 const DYNAMIC: &str = "dynamic:";

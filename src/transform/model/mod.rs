@@ -4,6 +4,7 @@ mod build;
 mod config;
 mod increment;
 mod replace;
+mod retrace;
 
 pub(super) use build::build;
 pub(super) use config::{Materialized, Settings};
@@ -16,7 +17,8 @@ use super::{
 };
 use crate::{
     config::{Value, jinja},
-    domain::{Error, Result, Schema, TableName},
+    domain::{Error, Result, Schema, TableName, naming::DATE_TO_WAREHOUSE},
+    history::Filter,
     target::Rehearsal,
 };
 
@@ -25,6 +27,8 @@ pub struct Model {
     pub(super) sql: String,
     /// The SELECT with `is_incremental()` true.
     pub(super) incremental_sql: Option<String>,
+    /// Both, with the models between it and bronze written out, so that other rows can be put in bronze's place.
+    pub(super) from_bronze: Option<(String, String)>,
     config: config::Config,
 }
 
@@ -37,12 +41,35 @@ impl Model {
         self.config.materialized == Materialized::Incremental && self.config.full_refresh != Some(true)
     }
 
+    fn filter(&self) -> Filter {
+        let added = added_text(&self.sql, self.incremental_sql.as_deref().unwrap_or_default());
+        Filter {
+            by_stamp: added.to_uppercase().contains(DATE_TO_WAREHOUSE),
+            repeats_safely: !self.config.unique_key.is_empty() && self.config.strategy != config::Strategy::Append,
+        }
+    }
+
+    /// Whether it can be shown rows that `bronze` has lost.
+    pub(super) fn can_retrace(&self, bronze: &TableName) -> bool {
+        self.accumulates() && self.from_bronze.as_ref().is_some_and(|(whole, _)| whole.contains(&bronze.to_string()))
+    }
+
     /// Sends the statements that find and check an incremental model's new rows.
     pub(super) fn rehearse_increment(&self, session: &mut Rehearsal, table: &TableName) -> Result<()> {
         self.incremental_sql
             .iter()
             .try_for_each(|select| increment::compute(session, table, select, &self.config).map(drop))
     }
+}
+
+/// What `is_incremental()` adds to a model's text, or changes in it.
+fn added_text<'t>(whole: &str, incremental: &'t str) -> &'t str {
+    let is_alike = |(a, b): &(char, char)| a == b;
+    let length = |(alike, _): (char, char)| alike.len_utf8();
+    let start: usize = whole.chars().zip(incremental.chars()).take_while(is_alike).map(length).sum();
+    let (whole, rest) = (&whole[start..], &incremental[start..]);
+    let end: usize = whole.chars().rev().zip(rest.chars().rev()).take_while(is_alike).map(length).sum();
+    &rest[..rest.len() - end]
 }
 
 /// Gives `None` for a model that is not enabled.
@@ -62,7 +89,7 @@ pub(super) fn compile(compiler: &Compiler<'_>, table: &TableName, file: SqlFile)
     if !config.enabled {
         return Ok(None);
     }
-    if config.materialized == Materialized::DynamicTable && !compiler.scope.on_snowflake {
+    if config.materialized == Materialized::DynamicTable && !compiler.scope.has_dynamic_tables {
         config.materialized = Materialized::Table;
     }
 
@@ -77,7 +104,7 @@ pub(super) fn compile(compiler: &Compiler<'_>, table: &TableName, file: SqlFile)
     let reads: Vec<TableName> = statement.reads.into_iter().collect();
     check_layers(table, &reads).map_err(in_file)?;
 
-    let model = Model { sql: statement.sql, incremental_sql, config };
+    let model = Model { sql: statement.sql, incremental_sql, from_bronze: None, config };
     let mut node = Node::new(compiler.client.name, table.clone(), reads, file.path, Kind::Model(Box::new(model)));
     node.warning = (table.schema == Schema::Silver && statement.combines_rows)
         .then(|| format!("{} joins or aggregates, which belongs in gold: silver keeps one source's rows", node.origin));

@@ -10,10 +10,11 @@ use crate::{
     transform::Node,
 };
 
+/// `select` gives a table's rows.
 pub fn replace(
     session: &mut dyn Session,
     node: &Node,
-    model: &Model,
+    (model, select): (&Model, &str),
     existing: Option<&Relation>,
     was_dynamic: bool,
 ) -> Result<()> {
@@ -23,8 +24,8 @@ pub fn replace(
         Materialized::DynamicTable => ("DYNAMIC TABLE", dynamic_table(table, model)),
         _ => {
             let select = match &config.unique_key[..] {
-                [] => model.sql.clone(),
-                _ => increment::compute(session, table, &model.sql, config)
+                [] => select.to_owned(),
+                _ => increment::compute(session, table, select, config)
                     .map(|result| format!("SELECT * FROM {result}"))?,
             };
             let transient = if config.transient { "TRANSIENT " } else { "" };

@@ -2,33 +2,78 @@
 
 use super::{Spec, Tables, statements::Statements};
 use crate::{
-    domain::{Result, TableName, wording},
+    domain::Result,
+    history::Delivery,
     target::{Relation, Session, ops},
-    transform::history,
 };
 
 pub struct Contest<'a> {
     spec: &'a Spec,
     tables: &'a Tables,
-    bronze: &'a TableName,
     pub statements: Statements<'a>,
 }
 
-impl<'a> Contest<'a> {
-    pub fn new(spec: &'a Spec, tables: &'a Tables, bronze: &'a TableName, existing: &'a Relation) -> Self {
-        Self { spec, tables, bronze, statements: Statements::new(spec, tables, bronze, existing) }
+/// The rows that one build takes.
+pub struct Entry<'a> {
+    /// All that stands for these batches, in place of whatever the table took from them.
+    pub replaced: Vec<&'a str>,
+    pub added: Vec<&'a Delivery>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Taken,
+    /// Some earlier rows are gone for good.
+    TakenInPart,
+    /// Earlier rows must be recalled first.
+    NeedsThePast,
+}
+
+impl Entry<'_> {
+    pub fn has(&self, delivery: &Delivery) -> bool {
+        self.replaced.contains(&delivery.batch().as_str()) || self.added.iter().any(|added| added.id == delivery.id)
     }
 
-    /// Brings the rows of `batches` into tables that hold the earlier ones.
-    pub fn take(&self, session: &mut dyn Session, batches: &[&str]) -> Result<()> {
-        if batches.is_empty() {
-            Ok(())
-        } else if !self.spec.snapshot {
-            self.merge(session, batches)
-        } else {
-            let entered = self.enter_afresh(session, &ops::in_batches(batches))?;
-            if self.keeps_old_snapshot(entered) { Ok(()) } else { self.replace_all(session) }
+    pub fn names(&self, batch: &str) -> bool {
+        self.replaced.contains(&batch) || self.added.iter().any(|added| added.batch().as_str() == batch)
+    }
+
+    fn filter(&self) -> String {
+        let added = Vec::from_iter(self.added.iter().map(|it| (it.batch().as_str(), &it.staged.ingest_attempt)));
+        match (&self.replaced[..], &added[..]) {
+            (replaced, []) => ops::in_batches(replaced),
+            ([], added) => ops::of_deliveries(added),
+            (replaced, added) => format!("({} OR {})", ops::in_batches(replaced), ops::of_deliveries(added)),
         }
+    }
+}
+
+/// Is called before earlier rows are searched for a key that had some, and says whether they are all there.
+pub type BeforeRunnersUp<'a> = dyn FnMut(&mut dyn Session) -> Result<Outcome> + 'a;
+
+impl<'a> Contest<'a> {
+    /// `rows` is a table, or a named query, with the columns of `relation`.
+    pub fn new(spec: &'a Spec, tables: &'a Tables, rows: String, relation: Relation) -> Self {
+        Self { spec, tables, statements: Statements::new(spec, tables, rows, relation) }
+    }
+
+    /// Brings `entry` into tables that hold the earlier rows.
+    pub fn take(
+        &self,
+        session: &mut dyn Session,
+        entry: &Entry<'_>,
+        before: &mut BeforeRunnersUp<'_>,
+    ) -> Result<Outcome> {
+        if entry.replaced.is_empty() && entry.added.is_empty() {
+            return Ok(Outcome::Taken);
+        } else if !self.spec.snapshot {
+            return self.merge(session, entry, before);
+        }
+        let entered = self.enter_afresh(session, &entry.filter())?;
+        if !self.keeps_old_snapshot(entered) {
+            self.replace_all(session)?;
+        }
+        Ok(Outcome::Taken)
     }
 
     /// A batch that is quarantined whole fails its test, and the last good snapshot is better than none.
@@ -47,30 +92,27 @@ impl<'a> Contest<'a> {
         execute_all(session, self.statements.add_winners())
     }
 
-    fn merge(&self, session: &mut dyn Session, batches: &[&str]) -> Result<()> {
-        let statements = &self.statements;
-        let in_batches = ops::in_batches(batches);
-        let in_others = format!("NOT COALESCE({in_batches}, FALSE)");
-        session.execute(&format!("DELETE FROM {} WHERE {in_batches}", self.tables.quarantine))?;
-        self.enter_and_quarantine(session, &in_batches)?;
-        session.execute(&statements.enter_kept(&in_others))?;
-        let vacated = session.execute(&statements.enter_stale(&in_batches))?.count()? > 0
+    fn merge(&self, session: &mut dyn Session, entry: &Entry<'_>, before: &mut BeforeRunnersUp<'_>) -> Result<Outcome> {
+        let (statements, filter, replaced) = (&self.statements, entry.filter(), ops::in_batches(&entry.replaced));
+        let not = |condition: &str| format!("NOT COALESCE({condition}, FALSE)");
+        session.execute(&format!("DELETE FROM {} WHERE {filter}", self.tables.quarantine))?;
+        self.enter_and_quarantine(session, &filter)?;
+        session.execute(&statements.enter_kept(&not(&replaced)))?;
+        let is_vacated = !entry.replaced.is_empty()
+            && session.execute(&statements.enter_stale(&replaced))?.count()? > 0
             && session.execute(&statements.count_vacated())?.count()? > 0;
-        if vacated {
-            session.execute(&statements.enter_runners_up(&in_others))?;
+        let outcome = if is_vacated { before(session)? } else { Outcome::Taken };
+        if outcome == Outcome::NeedsThePast {
+            return Ok(outcome);
+        } else if is_vacated {
+            session.execute(&statements.enter_runners_up(&not(&filter)))?;
         }
         session.execute(&statements.rank())?;
-        if vacated && !history::lost_batches(session, self.bronze)?.is_empty() {
-            let kept = session.execute(&statements.keep_irreplaceable())?.count()?;
-            if kept > 0 {
-                let kept = wording::count(kept, "row");
-                tracing::warn!(
-                    "kept {kept} that left a reloaded batch, because bronze no longer has the earlier versions"
-                );
-            }
+        if outcome == Outcome::TakenInPart {
+            session.execute(&statements.keep_irreplaceable())?;
         }
         execute_all(session, statements.remove_replaced())?;
-        execute_all(session, statements.add_winners())
+        execute_all(session, statements.add_winners()).map(|()| outcome)
     }
 
     /// Gives the number of rows that meet `filter`, and how many of them failed.

@@ -6,6 +6,7 @@ mod column;
 mod contest;
 mod data_type;
 mod quarantine;
+mod ranks;
 mod spec;
 mod statements;
 mod tables;

@@ -9,6 +9,7 @@
 use super::{
     Spec, Tables,
     column::Column,
+    ranks::RANKS,
     typed_rows::{self, metadata, raw, value},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
         naming::{BATCH_ID, DATE_TO_WAREHOUSE, METADATA, RECORD_HASH, bronze_type},
         sql,
     },
-    target::{Relation, ops::loads::Ledger},
+    target::{Relation, ops},
 };
 
 const ENTRANTS: &str = r#""MEDALIST_ENTRANTS""#;
@@ -33,15 +34,15 @@ struct RankColumn {
 pub struct Statements<'a> {
     spec: &'a Spec,
     tables: &'a Tables,
-    bronze: &'a TableName,
-    existing: &'a Relation,
+    rows: String,
+    existing: Relation,
     keys: Vec<RankColumn>,
     /// In the order in which they decide a contest.
     ranks: Vec<RankColumn>,
 }
 
 impl<'a> Statements<'a> {
-    pub fn new(spec: &'a Spec, tables: &'a Tables, bronze: &'a TableName, existing: &'a Relation) -> Self {
+    pub fn new(spec: &'a Spec, tables: &'a Tables, rows: String, existing: Relation) -> Self {
         let declared = |prefix: &str, names: &[Ident]| -> Vec<RankColumn> {
             let indexes = names.iter().filter_map(|name| spec.columns.iter().position(|column| column.name == *name));
             let rank_column = |(place, index): (usize, usize)| RankColumn {
@@ -61,9 +62,10 @@ impl<'a> Statements<'a> {
             keys.push(RankColumn { name: r#""KEY_1""#.to_owned(), ..of_bronze(RECORD_HASH) });
         }
         let mut ranks = declared("LATEST", &spec.latest_by);
+        // The delivery's rank, under the name that stored tables have for it.
         ranks.push(fixed("BATCH_ORDER", "TIMESTAMP_NTZ"));
         ranks.extend([DATE_TO_WAREHOUSE, RECORD_HASH, BATCH_ID].map(of_bronze));
-        Self { spec, tables, bronze, existing, keys, ranks }
+        Self { spec, tables, rows, existing, keys, ranks }
     }
 
     /// Each of the three tables, with its column definitions.
@@ -80,7 +82,7 @@ impl<'a> Statements<'a> {
         ]
     }
 
-    pub fn create_work_tables(&self) -> [String; 3] {
+    pub fn create_work_tables(&self) -> [String; 4] {
         let values =
             self.spec.listed().iter().enumerate().map(|(i, column)| format!("{} {}", value(i), column.data_type));
         let columns = format!(
@@ -92,6 +94,9 @@ impl<'a> Statements<'a> {
             format!("USE SCHEMA {}.{}", self.tables.silver.database, Schema::Ops.ident()),
             format!(r#"CREATE OR REPLACE TEMPORARY TABLE {ENTRANTS} ({columns}, "REASON" VARCHAR)"#),
             format!(r#"CREATE OR REPLACE TEMPORARY TABLE {RANKED} ({columns}, "PREVIOUS_HASH" VARCHAR)"#),
+            format!(
+                r#"CREATE OR REPLACE TEMPORARY TABLE {RANKS} ("OF_BATCH" VARCHAR, "DELIVERY" VARCHAR, "RANKED_AT" TIMESTAMP_NTZ)"#
+            ),
         ]
     }
 
@@ -119,7 +124,7 @@ impl<'a> Statements<'a> {
 SELECT {}, {metadata}, "REASON" FROM ({}) AS "T" WHERE "REASON" IS NOT NULL"#,
             self.tables.quarantine,
             sql::list((0..self.spec.columns.len()).map(raw)),
-            typed_rows::query(self.spec, self.bronze, self.existing, filter),
+            typed_rows::query(self.spec, &self.rows, &self.existing, filter),
             metadata = metadata(),
         )
     }
@@ -157,7 +162,7 @@ QUALIFY ROW_NUMBER() OVER (PARTITION BY {} ORDER BY IFF("ORIGIN" = 'stale', 1, 0
         )
     }
 
-    /// Keeps a withdrawn winner whose key also had rows in a batch that bronze has lost, since nothing can replace it.
+    /// Keeps a withdrawn winner whose key also had rows in a batch that is gone for good, since nothing can replace it.
     pub fn keep_irreplaceable(&self) -> String {
         format!(r#"UPDATE {RANKED} SET "ORIGIN" = 'kept' WHERE "ORIGIN" = 'stale' AND "IS_CONTESTED""#)
     }
@@ -202,18 +207,22 @@ QUALIFY ROW_NUMBER() OVER (PARTITION BY {} ORDER BY IFF("ORIGIN" = 'stale', 1, 0
 
     fn enter(&self, filter: &str, typed_filter: &str) -> String {
         let sources = self.rank_columns().map(|column| match column.source.as_str() {
-            r#""BATCH_ORDER""# => format!(r#""L".{}"#, column.source),
+            r#""BATCH_ORDER""# => {
+                r#"COALESCE("OWN"."RANKED_AT", "OTHERS"."RANKED_AT", CAST("T"."DATE_TO_WAREHOUSE" AS TIMESTAMP_NTZ))"#
+                    .to_owned()
+            }
             source => format!(r#""T".{source}"#),
         });
         format!(
             r#"INSERT INTO {ENTRANTS} ({}, "IS_DELETED", "IS_CONTESTED", "ORIGIN", {payload}, "REASON")
 SELECT {}, "IS_DELETED", FALSE, 'new', {payload}, "REASON"
 FROM (SELECT * FROM ({}) AS "CHECKED" WHERE {typed_filter}) AS "T"
-LEFT JOIN ({}) AS "L" ON "L"."BATCH_ID" = "T"."BATCH_ID""#,
+LEFT JOIN {RANKS} AS "OWN" ON "OWN"."OF_BATCH" = "T"."BATCH_ID" AND "OWN"."DELIVERY" = {}
+LEFT JOIN (SELECT * FROM {RANKS} WHERE "DELIVERY" = '') AS "OTHERS" ON "OTHERS"."OF_BATCH" = "T"."BATCH_ID""#,
             self.rank_names(""),
             sql::list(sources),
-            typed_rows::query(self.spec, self.bronze, self.existing, filter),
-            Ledger::of(self.bronze).batch_orders(),
+            typed_rows::query(self.spec, &self.rows, &self.existing, filter),
+            ops::attempt_in(r#""T"."SOURCE_FILE""#),
             payload = self.payload(),
         )
     }
@@ -228,12 +237,12 @@ SELECT {}, "IS_DELETED", "IS_CONTESTED", '{origin}' FROM {} AS "W" {choice}"#,
         )
     }
 
-    /// The keys whose stale winner outranks every new row, so that the true winner may be anywhere in bronze.
+    /// The keys whose stale winner outranks every new row and has had rivals, which may be in any other batch.
     fn vacated_keys(&self) -> String {
         let (keys, order) = (self.key_names(), self.best_first());
         format!(
             r#"SELECT {keys} FROM {ENTRANTS} WHERE "REASON" IS NULL
-QUALIFY ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY {order}, "ORIGIN") = 1 AND "ORIGIN" = 'stale'"#
+QUALIFY ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY {order}, "ORIGIN") = 1 AND "ORIGIN" = 'stale' AND "IS_CONTESTED""#
         )
     }
 

@@ -4,7 +4,7 @@
 use super::{Spec, cast};
 use crate::{
     domain::{
-        Ident, TableName,
+        Ident,
         naming::METADATA,
         sql::{self, literal},
     },
@@ -29,7 +29,7 @@ pub fn metadata() -> String {
 
 /// The bronze rows that meet `filter`, with their raw and typed values, their metadata, IS_DELETED and REASON.
 /// REASON is NULL for a row that passes.
-pub fn query(spec: &Spec, bronze: &TableName, existing: &Relation, filter: &str) -> String {
+pub fn query(spec: &Spec, bronze: &str, existing: &Relation, filter: &str) -> String {
     let each = |select: &dyn Fn(usize) -> String| sql::joined((0..spec.columns.len()).map(select), ",\n  ");
     let raws = each(&|index| {
         let as_text = |name: &Ident| match existing.column(name)?.data_type.starts_with("VARCHAR") {

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::Embedded;
 use crate::{
     domain::{Ident, RunId, Schema, TableName},
-    target::{Login, Session, Warehouse},
+    target::{Login, Session, SqlEngine},
 };
 
 pub fn connect(folder: &Path, database: &str) -> Box<dyn Session> {

@@ -15,7 +15,7 @@ use crate::{
     config::{Fields, Node, Problems},
     domain::{Error, ErrorKind, Ident, Result},
     runtime::runtime,
-    target::{Login, Session, Warehouse},
+    target::{Login, Session, SqlEngine},
 };
 
 const PASSWORD: &str = "password: planted-password";

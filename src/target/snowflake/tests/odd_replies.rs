@@ -9,7 +9,7 @@ use crate::{
         isolated::in_own_process,
         scripted::{NO_REPLY, ScriptedServer, reply},
     },
-    target::{Session, Warehouse},
+    target::{Session, SqlEngine},
 };
 
 fn success(data: Value) -> String {

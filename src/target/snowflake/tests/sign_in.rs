@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Account, PASSWORD, assert_fails, login, snowflake};
 use crate::{
     domain::ErrorKind::Config,
-    target::{Login, Warehouse},
+    target::{Login, SqlEngine},
 };
 
 fn openssl(folder: &Path, arguments: &str) -> String {

@@ -33,7 +33,7 @@ impl Range {
         Ok(Window { start, end })
     }
 
-    /// Tells a batch that overlaps the range, by its id and its place in batch order. With `only`, it must be that one.
+    /// Tells a batch that overlaps the range, by its id and its date. With `only`, it must be that one.
     pub fn chooser<'a>(
         &self,
         schedule: &Schedule,

@@ -1,13 +1,19 @@
 //! What COPY reports, against what was staged.
 
+use super::{CopiedFile, Session, StagedBatch};
 use crate::{
-    domain::{Error, Result, wording::count},
+    domain::{Error, Result, TableName, wording::count},
     lake::manifest::StageManifest,
-    target::CopiedFile,
 };
 
+/// Adds the batch's rows to `table`, and fails unless the warehouse counts just those.
+pub fn copy_whole(session: &mut dyn Session, table: &TableName, batch: &StagedBatch<'_>) -> Result<()> {
+    let copied = if batch.manifest.parts.is_empty() { Vec::new() } else { session.copy(table, batch)? };
+    check(batch.manifest, &copied)
+}
+
 /// Requires the warehouse to have loaded each part of the manifest whole, and nothing else.
-pub fn check(manifest: &StageManifest, copied: &[CopiedFile]) -> Result<()> {
+fn check(manifest: &StageManifest, copied: &[CopiedFile]) -> Result<()> {
     let mismatch = |detail: String| {
         Error::refused(format!("the load does not match what was staged, so it was rolled back: {detail}"))
             .with_remedy("check that the warehouse's stage points at the stage bucket, then run the batch again")

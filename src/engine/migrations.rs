@@ -1,15 +1,12 @@
-//! The migrations of a job's clients. A script that fails stops only its own client.
+//! The migrations of the chosen clients. A script that fails stops only its own client.
 
-mod draft;
-
-pub use draft::write_new;
 use serde::Serialize;
 
-use super::{Job, Request, Status, Summary};
+use super::{Choice, Scope, Site, Status, Summary};
 use crate::{
     config::{Value, jinja},
-    domain::{Error, Ident, Result, Slug, secret::redact},
-    migrate::{Migrations, Rendered, Scope, Script, Target, Variables},
+    domain::{Error, Ident, Result, Slug, Subject, secret::redact},
+    migrate::{self, Migrations, Rendered, Script, Target, Variables},
     project::{Client, Project},
 };
 
@@ -45,7 +42,7 @@ pub enum Change {
 }
 
 impl MigrationSummary {
-    fn new(client: &Client, script: &Script, change: Change) -> Self {
+    pub fn new(client: &Client, script: &Script, change: Change) -> Self {
         Self {
             client: client.name.clone(),
             script: script.name.clone(),
@@ -65,28 +62,28 @@ impl MigrationSummary {
 }
 
 /// `medalist migrate`. Every client is checked before any is changed, since a template's scripts are shared.
-pub fn migrate(job: &Job<'_>, options: &Options, summary: &mut Summary) {
-    migrate_clients(job, &job.clients, options, summary);
+pub fn migrate(scope: &Scope<'_>, site: &Site<'_>, options: &Options, summary: &mut Summary) {
+    migrate_clients(site, &scope.clients, options, summary);
 }
 
 /// What `run` does first on the embedded warehouse. Gives the clients that must load nothing.
-pub fn before_run<'a>(job: &Job<'a>, summary: &mut Summary) -> Vec<&'a Slug> {
-    if job.project.environment.snowflake.is_some() {
+pub fn before_run<'a>(scope: &Scope<'a>, site: &Site<'_>, summary: &mut Summary) -> Vec<&'a Slug> {
+    if !site.capabilities().is_disposable {
         return Vec::new();
     }
     let is_concerned = |client: &&Client| {
-        job.request.pipelines.is_empty() || job.pipelines.iter().any(|(owner, _)| owner.name == client.name)
+        scope.choice.pipelines.is_empty() || scope.pipelines.iter().any(|(owner, _)| owner.name == client.name)
     };
-    let clients = job.clients.iter().copied().filter(is_concerned);
-    let failed = clients.filter(|client| !migrate_clients(job, &[client], &Options::default(), summary));
+    let clients = scope.clients.iter().copied().filter(is_concerned);
+    let failed = clients.filter(|client| !migrate_clients(site, &[client], &Options::default(), summary));
     failed.map(|client| &client.name).collect()
 }
 
 /// What `validate` finds.
-pub fn problems(project: &Project, request: &Request) -> Vec<Error> {
+pub fn problems(project: &Project, choice: &Choice) -> Vec<Error> {
     let (foreign, mut found) = (project.foreign_databases(), Summary::default());
     for client in
-        project.clients.iter().filter(|client| request.clients.is_empty() || request.clients.contains(&client.name))
+        project.clients.iter().filter(|client| choice.clients.is_empty() || choice.clients.contains(&client.name))
     {
         let checked =
             find(project, client, &foreign).and_then(|migrations| migrations.check(&variables(client, None)?));
@@ -96,11 +93,11 @@ pub fn problems(project: &Project, request: &Request) -> Vec<Error> {
 }
 
 /// Whether all went well.
-fn migrate_clients(job: &Job<'_>, clients: &[&Client], options: &Options, summary: &mut Summary) -> bool {
-    let (foreign, mut outcome) = (job.project.foreign_databases(), Summary::default());
+fn migrate_clients(site: &Site<'_>, clients: &[&Client], options: &Options, summary: &mut Summary) -> bool {
+    let (foreign, mut outcome) = (site.project.foreign_databases(), Summary::default());
     let found = clients
         .iter()
-        .filter_map(|client| Some((*client, note(client, find(job.project, client, &foreign), &mut outcome)?)));
+        .filter_map(|client| Some((*client, note(client, find(site.project, client, &foreign), &mut outcome)?)));
     let found: Vec<_> = found.filter(|(_, migrations)| !migrations.scripts.is_empty()).collect();
     let rendered = found.iter().filter_map(|(client, migrations)| {
         let variables = variables(client, options.variables.as_deref());
@@ -113,7 +110,7 @@ fn migrate_clients(job: &Job<'_>, clients: &[&Client], options: &Options, summar
     let is_sound = outcome.errors.is_empty();
     let mut is_refused = false;
     for (client, migrations, scripts) in rendered.iter().filter(|_| is_sound) {
-        let read = target(job, client).and_then(|target| Ok((migrations.history(&target)?, target)));
+        let read = target(site, client).and_then(|target| Ok((migrations.history(&target)?, target)));
         let Some((history, target)) = note(client, read.map_err(|error| vec![error]), &mut outcome) else { continue };
         match note(client, migrations.due(&history, scripts), &mut outcome) {
             Some(due) if due.is_empty() => {}
@@ -155,13 +152,13 @@ fn apply<'r>(
 }
 
 /// The client's migrations, unless another client's would go into the same history.
-fn find<'a>(
+pub fn find<'a>(
     project: &'a Project,
     client: &'a Client,
     foreign: &'a [(Ident, Slug)],
 ) -> Result<Migrations<'a>, Vec<Error>> {
     let of = |client: &'a Client| {
-        Migrations::find(Scope {
+        Migrations::find(migrate::Scope {
             project_root: &project.root,
             client: &client.name,
             templates: &client.templates,
@@ -204,13 +201,13 @@ fn variables(client: &Client, flag: Option<&str>) -> Result<Variables, Vec<Error
     Ok(variables)
 }
 
-fn target<'j>(job: &'j Job<'_>, client: &Client) -> Result<Target<'j>> {
-    let is_embedded = job.project.environment.snowflake.is_none();
-    Ok(Target { warehouse: job.warehouse(), login: client.login(job.run)?, is_embedded })
+pub fn target<'j>(site: &'j Site<'_>, client: &Client) -> Result<Target<'j>> {
+    let is_disposable = site.capabilities().is_disposable;
+    Ok(Target { warehouse: &*site.sql, login: client.login(site.run)?, is_disposable })
 }
 
 /// The value, or nothing once its errors are in `summary`.
-fn note<T>(client: &Client, result: Result<T, Vec<Error>>, summary: &mut Summary) -> Option<T> {
-    let fail = |error: Error| summary.fail(error.of(crate::domain::Subject::client(&client.name)));
+pub fn note<T>(client: &Client, result: Result<T, Vec<Error>>, summary: &mut Summary) -> Option<T> {
+    let fail = |error: Error| summary.fail(error.of(Subject::client(&client.name)));
     result.map_err(|errors| errors.into_iter().for_each(fail)).ok()
 }

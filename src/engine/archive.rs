@@ -1,0 +1,90 @@
+//! Getting the rows of a delivery that has loaded before out of the lake again.
+
+use jiff::Timestamp;
+
+use super::{Feed, Site};
+use crate::{
+    domain::{Error, ErrorKind, Result, TableName, wording::count},
+    history::{Delivery, History},
+    lake::{
+        PipelineFolder,
+        manifest::{IngestManifest, StageManifest},
+    },
+    project::{Client, Pipeline},
+    stage,
+    target::{Session, StagedBatch, column_ddl, copy_whole},
+    transform::Archive,
+};
+
+/// The delivery's manifests, and the folder of its stage. That is the stage that it loaded from, if it is sound and
+/// not `anew`, and otherwise a new one whose rows have the metadata that they had then.
+pub fn staged<'a>(
+    feed: Feed<'a>,
+    delivery: &'a Delivery,
+    history: &History,
+    anew: bool,
+) -> Result<(PipelineFolder<'a>, IngestManifest, StageManifest)> {
+    let (folder, ingest) = (feed.folder.of(delivery), feed.folder.ingest_of(delivery)?);
+    let (batch, as_loaded) = (folder.staged(delivery.batch()), &delivery.staged);
+    let sound = || {
+        let Some(stage) = batch.manifest(&as_loaded.stage_attempt)? else { return Ok(None) };
+        stage.parts.iter().try_for_each(|part| batch.attempt(&stage.attempt).verify(&part.stored))?;
+        Ok::<_, Error>(Some(stage).filter(|stage| stage.content_digest == as_loaded.content_digest))
+    };
+    match (!anew).then(sound) {
+        Some(Ok(Some(stage))) => return Ok((folder, ingest, stage)),
+        Some(Err(error)) if error.kind() != ErrorKind::Refused => return Err(error),
+        _ => {}
+    }
+    let run = feed.receipts().stage_run(delivery, history)?;
+    let stage = stage::restage(folder, &ingest, (&run, as_loaded.staged_at), &feed.pipeline.stage)?;
+    if stage.content_digest != as_loaded.content_digest {
+        tracing::warn!("today's config gives other rows than the {} that first loaded", count(as_loaded.rows, "row"));
+    }
+    Ok((folder, ingest, stage))
+}
+
+impl Site<'_> {
+    fn owner_of(&self, bronze: &TableName) -> Option<(&Client, &Pipeline)> {
+        let mut all =
+            self.project.clients.iter().flat_map(|client| client.pipelines.iter().map(move |it| (client, it)));
+        all.find(|(_, pipeline)| pipeline.table == *bronze)
+    }
+}
+
+impl Archive for Site<'_> {
+    fn recall(
+        &self,
+        session: &mut dyn Session,
+        (bronze, history): (&TableName, &History),
+        deliveries: &[&Delivery],
+        into: &TableName,
+    ) -> Result<()> {
+        let unowned = || Error::config(format!("no pipeline loads {}, so its ingest cannot be found", bronze.label()));
+        let (client, pipeline) = self.owner_of(bronze).ok_or_else(unowned)?;
+        let feed = self.feed(client, pipeline)?;
+        let stages = deliveries.iter().map(|delivery| {
+            let within =
+                |error: Error| error.within(format_args!("cannot take batch {} from the lake", delivery.batch()));
+            staged(feed, delivery, history, false).map(|(folder, _, stage)| (folder, stage)).map_err(within)
+        });
+        let stages: Vec<_> = stages.collect::<Result<_>>()?;
+        let mut columns = Vec::from_iter(stages.iter().flat_map(|(_, stage)| stage.header()));
+        columns.sort();
+        columns.dedup();
+        session.execute(&format!("DROP TABLE IF EXISTS {into}"))?;
+        column_ddl(&into.to_string(), None, &columns)
+            .iter()
+            .try_for_each(|create| session.execute(create).map(drop))?;
+        for (folder, manifest) in &stages {
+            let batch = StagedBatch { attempt: folder.staged(&manifest.batch_id).attempt(&manifest.attempt), manifest };
+            session.prepare_copy(&batch)?;
+            copy_whole(session, into, &batch)?;
+        }
+        Ok(())
+    }
+
+    fn window_end(&self, bronze: &TableName, batch: &str) -> Option<Timestamp> {
+        Some(self.owner_of(bronze)?.1.schedule.window_of_loaded(batch)?.end)
+    }
+}

@@ -1,0 +1,115 @@
+//! The clients, pipelines, models and tests that a command covers, and what is wrong with them.
+
+use std::{collections::BTreeSet, sync::OnceLock};
+
+use super::dbt;
+use crate::{
+    domain::{Error, Result, Slug, TableName, wording},
+    project::{Client, Pipeline, Project},
+    transform::{Graph, Node, Selection, Test, dbt::Progress},
+};
+
+/// What the command line names. Empty means all.
+#[derive(Clone, Default)]
+pub struct Choice {
+    pub clients: Vec<Slug>,
+    pub pipelines: Vec<Slug>,
+    pub select: Vec<String>,
+}
+
+/// A choice, with its clients and pipelines found and their config known to be sound.
+pub struct Scope<'a> {
+    pub project: &'a Project,
+    pub choice: Choice,
+    pub clients: Vec<&'a Client>,
+    pub pipelines: Vec<(&'a Client, &'a Pipeline)>,
+    /// Compiled when first needed: `extract` and `stage` never read the models.
+    graph: OnceLock<Graph>,
+}
+
+impl<'a> Scope<'a> {
+    /// Checks the config of the chosen clients, and with `models` their models too.
+    pub fn new(project: &'a Project, choice: Choice, models: bool) -> Result<Self, Vec<Error>> {
+        let mut problems: Vec<Error> = choice.clients.iter().filter_map(|name| project.client(name).err()).collect();
+        let chosen = |names: &[Slug], name| names.is_empty() || names.contains(name);
+        let clients: Vec<&Client> =
+            project.clients.iter().filter(|client| chosen(&choice.clients, &client.name)).collect();
+        problems.extend(clients.iter().flat_map(|client| client.problems.clone()));
+        let all = || clients.iter().flat_map(|client| client.pipelines.iter().map(move |pipeline| (*client, pipeline)));
+        if problems.is_empty() {
+            let unknown = choice.pipelines.iter().filter(|name| all().all(|(_, pipeline)| pipeline.name != **name));
+            problems.extend(unknown.map(|name| {
+                let hint = wording::suggestion(name.as_str(), all().map(|(_, pipeline)| pipeline.name.as_str()));
+                Error::config(format!("there is no pipeline `{name}`")).with_remedy(hint)
+            }));
+        }
+        let pipelines = all().filter(|(_, pipeline)| chosen(&choice.pipelines, &pipeline.name)).collect();
+        let scope = Self { project, choice, clients, pipelines, graph: OnceLock::new() };
+        if models {
+            problems.extend(scope.check_models());
+        }
+        if problems.is_empty() && scope.pipelines.is_empty() {
+            tracing::warn!("the chosen clients have no pipelines");
+        }
+        if problems.is_empty() { Ok(scope) } else { Err(problems) }
+    }
+
+    pub fn graph(&self) -> &Graph {
+        self.graph.get_or_init(|| self.project.graph())
+    }
+
+    /// The models that keep the rows of the pipeline's table. A dbt project counts as one.
+    pub fn readers(&self, client: &Client, pipeline: &Pipeline) -> Vec<TableName> {
+        let dbt = client.dbt.as_ref().map(|_| Progress::of(&client.database).reader);
+        self.graph().readers(&pipeline.table).into_iter().chain(dbt).collect()
+    }
+
+    /// The models that are chosen.
+    pub fn selection(&self) -> Result<Selection> {
+        let graph = self.graph();
+        let mut selection = self.of_chosen_clients();
+        if !self.choice.pipelines.is_empty() {
+            let tables: Vec<&TableName> = self.pipelines.iter().map(|(_, pipeline)| &pipeline.table).collect();
+            selection = selection.and(&Selection::downstream_of(graph, &tables));
+        }
+        if self.choice.select.is_empty() {
+            return Ok(selection);
+        }
+        selection.narrowed(graph, &dbt::selectors_left(self, &selection))
+    }
+
+    /// The chosen clients' tests on the chosen models and on the chosen pipelines' tables.
+    pub fn tests(&self, selection: &Selection) -> Vec<&Test> {
+        let mut judged: Vec<TableName> = selection.nodes(self.graph()).flat_map(Node::outputs).collect();
+        if self.choice.select.is_empty() {
+            judged.extend(self.pipelines.iter().map(|(_, pipeline)| pipeline.table.clone()));
+        }
+        let takes_all = self.choice.select.is_empty() && self.choice.pipelines.is_empty();
+        let of_clients = self.graph().tests.iter().filter(|test| self.has_client(&test.client));
+        of_clients.filter(|test| takes_all || test.subjects.iter().any(|table| judged.contains(table))).collect()
+    }
+
+    pub fn of_chosen_clients(&self) -> Selection {
+        Selection::matching(self.graph(), |node| self.has_client(&node.client))
+    }
+
+    pub fn model_problems(&self, client: &Client) -> Vec<Error> {
+        // Config that could not be read would show again here, as missing refs.
+        let is_echo = |problem: &Error| !client.problems.is_empty() && problem.message().contains("ref('");
+        let own = self.graph().problems.iter().filter(|(owner, problem)| *owner == client.name && !is_echo(problem));
+        own.map(|(_, problem)| problem.clone()).collect()
+    }
+
+    /// Logs the warnings of the chosen clients' models, each once, and gives their problems.
+    fn check_models(&self) -> Vec<Error> {
+        let own = self.graph().warnings.iter().filter(|(owner, _)| self.has_client(owner));
+        for warning in own.map(|(_, warning)| warning).collect::<BTreeSet<_>>() {
+            tracing::warn!("{warning}");
+        }
+        self.clients.iter().flat_map(|client| self.model_problems(client)).chain(dbt::problems(self)).collect()
+    }
+
+    fn has_client(&self, name: &Slug) -> bool {
+        self.clients.iter().any(|client| client.name == *name)
+    }
+}

@@ -1,0 +1,288 @@
+//! Whether a staged delivery may load, and what it then takes away.
+
+use super::{
+    Change, Contents, Delivery, History, Landing, Load, Plan, Rank, Removal, Staged, State, Strategy, Supersedes,
+    cursor::Fit,
+};
+use crate::domain::{
+    BatchId, Error, Result,
+    wording::{count, first_few},
+};
+
+/// Below this, a batch's size says too little for `max_shrink` to judge it.
+const SHRINK_JUDGED_FROM: u64 = 1000;
+const BATCHES_NAMED: usize = 5;
+
+/// What config and flags say of a table's loads.
+#[derive(Clone, Default)]
+pub struct Policy {
+    /// For messages.
+    pub table: String,
+    pub strategy: Strategy,
+    pub force: bool,
+    pub allow_empty: bool,
+    /// The share of the replaced rows that a load may lose.
+    pub max_shrink: f64,
+    /// Silver keeps only the latest batch, so an empty one would empty it.
+    pub feeds_snapshot: bool,
+    /// A reader sees nothing but bronze, so even an old batch has to pass through a truncating table.
+    pub shows_every_batch: bool,
+}
+
+pub enum Verdict {
+    Commit(Plan),
+    /// The table is right without it, for this reason.
+    Unneeded(&'static str),
+}
+
+impl History {
+    /// The one batch whose rows decide on `offer`, or `None` if the whole table does.
+    pub fn concern<'a>(&self, offer: &'a Staged, policy: &Policy) -> Option<&'a BatchId> {
+        (!policy.strategy.truncates() && !offer.is_sample && !self.has_samples()).then_some(&offer.batch)
+    }
+
+    /// `readers` are the models that keep the table's rows, each with the last load that it has taken.
+    pub fn admit(
+        &self,
+        offer: Staged,
+        policy: &Policy,
+        contents: &Contents,
+        readers: &[(String, u64)],
+    ) -> Result<Verdict> {
+        if let Some(known) = self.of_attempt(&offer.ingest_attempt) {
+            return self.admit_again(known, offer, policy, contents);
+        }
+        if offer.is_sample {
+            self.admit_sample(self.foreign(contents).next().is_some()).map_err(|error| error.within(&policy.table))?;
+        }
+        let is_alike = |other: &&Delivery| other.staged.is_sample == offer.is_sample && other.state != State::Abandoned;
+        let own: Vec<&Delivery> = self.of_batch(&offer.batch).filter(is_alike).collect();
+        let mut supersedes = policy.strategy.supersedes(offer.position.is_some());
+        let is_repeat = match &offer.position {
+            // Known by its position, never by its content.
+            Some(_) => offer.rows == 0 && (!own.is_empty() || supersedes.truncates() && !policy.allow_empty),
+            None => !supersedes.withdraws() && own.last().is_some_and(|last| has_rows_of(last, &offer)),
+        };
+        let is_overtaken = own.iter().any(|other| other.staged.ingest_attempt > offer.ingest_attempt);
+        match offer.position.as_ref().map(|position| self.cursor().fit(position)) {
+            Some(Fit::Covered) => return Ok(Verdict::Unneeded(LOADED)),
+            Some(Fit::Overtaken) => return Err(lost_race("the source's position has moved")),
+            None if is_overtaken && (is_repeat || supersedes.withdraws()) => return Ok(Verdict::Unneeded(NEWER)),
+            None if is_overtaken => return Err(lost_race("a newer attempt has loaded")),
+            Some(Fit::GoesOn) | None => {}
+        }
+
+        let read_at = offer.position.as_ref().map_or(offer.staged_at, |position| position.read_at);
+        let rank = self.free_rank(offer.ranks_at.map(Rank::at), Rank::at(read_at));
+        let landing = match is_repeat {
+            true => Landing::Nowhere,
+            false if supersedes.truncates() && self.sets_aside(&offer, rank, policy) => Landing::Aside,
+            false => Landing::Bronze,
+        };
+        if landing != Landing::Bronze {
+            supersedes = if supersedes.withdraws() { Supersedes::Batch } else { Supersedes::Nothing };
+        }
+        let (load, removal) = self.decide(offer, (supersedes, landing, rank), policy, contents);
+        let displaced: Vec<_> = self.displaced_by(&load).into_iter().filter(|(it, _)| !it.staged.is_sample).collect();
+        if !policy.force {
+            self.refuse_deleting_foreign_rows(&removal, policy, contents)?;
+            refuse_breaking_a_promise(&load, &displaced, policy)?;
+            refuse_truncating_untaken(&displaced, policy, readers)?;
+        }
+        let replaced = displaced.iter().map(|(delivery, _)| delivery.rows()).sum();
+        self.refuse_lost_rows(&load, if load.staged.position.is_some() { 0 } else { replaced }, policy)?;
+
+        // A repeat adds nothing only as long as the rows that it repeats are there.
+        let is_missing = |it: &&Delivery| is_repeat && it.state == State::Held && contents.rows_of(it) < it.rows();
+        let missing = own.into_iter().filter(is_missing).filter(|it| has_rows_of(it, &load.staged));
+        let deliveries = Vec::from_iter(missing.map(|delivery| delivery.id));
+        let lost = (!deliveries.is_empty()).then_some(Change::Lost { deliveries });
+        Ok(Verdict::Commit(Plan { changes: lost.into_iter().chain([Change::Load(load.into())]).collect(), removal }))
+    }
+
+    /// For another staging of a delivery that has loaded.
+    fn admit_again(&self, known: &Delivery, offer: Staged, policy: &Policy, contents: &Contents) -> Result<Verdict> {
+        if !known.stands() || offer.stage_attempt < known.staged.stage_attempt {
+            return Ok(Verdict::Unneeded(NEWER));
+        }
+        let is_settled = match known.state {
+            State::Held => !known.is_whole_batch && contents.has_whole(known),
+            State::Pruned => !known.is_whole_batch,
+            state => state == State::Truncated,
+        };
+        if is_settled && has_rows_of(known, &offer) {
+            return Ok(Verdict::Unneeded(LOADED));
+        }
+        let verdict = self.restore(offer, policy, contents)?;
+        if let Verdict::Commit(Plan { changes, .. }) = &verdict
+            && let [Change::Load(load)] = &changes[..]
+        {
+            self.refuse_lost_rows(load, known.rows(), policy)?;
+        }
+        Ok(verdict)
+    }
+
+    /// Puts a delivery that has loaded before in place of its own rows. It touches no other that should stay, so it is
+    /// safe beside any run.
+    pub fn restore(&self, offer: Staged, policy: &Policy, contents: &Contents) -> Result<Verdict> {
+        let known = match self.of_attempt(&offer.ingest_attempt) {
+            Some(known) if known.is_repeat => return Ok(Verdict::Unneeded(LOADED)),
+            Some(known) if known.stands() => known,
+            _ => return Ok(Verdict::Unneeded(NEWER)),
+        };
+        let offer = Staged { position: None, is_sample: known.staged.is_sample, ..offer };
+        let truncates = policy.strategy.truncates() && self.latest().is_some_and(|latest| latest.strategy.truncates());
+        let (supersedes, landing) = match (truncates, self.sets_aside(&offer, known.rank, policy)) {
+            (true, true) => (Supersedes::Nothing, Landing::Aside),
+            (true, false) => (Supersedes::Others, Landing::Bronze),
+            (false, _) => (Supersedes::Nothing, Landing::Bronze),
+        };
+        let mut load = Load::bare(offer, policy.strategy, (supersedes, landing, known.rank));
+        let displaced = self.displaced_by(&load).into_iter().map(|(delivery, _)| delivery);
+        let mut removal = Removal::of(displaced.chain([known]), contents);
+        // Another loader's rows in its place would be doubled.
+        if known.is_whole_batch && landing == Landing::Bronze {
+            removal.batches.extend(self.of_batch(known.batch()).nth(1).is_none().then(|| known.batch().to_string()));
+            removal = removal.counted(contents);
+        }
+        if !policy.force {
+            self.refuse_deleting_foreign_rows(&removal, policy, contents)?;
+        }
+        self.count(&mut load, &removal, contents);
+        Ok(Verdict::Commit(Plan { changes: vec![Change::Load(load.into())], removal }))
+    }
+
+    /// Sample rows never replace real ones, or mix with them.
+    pub fn admit_sample(&self, has_foreign_rows: bool) -> Result<()> {
+        if has_foreign_rows || self.deliveries().any(|delivery| !delivery.staged.is_sample) {
+            return Err(Error::config("the table has real rows, which a sample would replace or mix with")
+                .with_remedy("leave out --sample, or try it in an environment with a `database_suffix` of its own"));
+        }
+        Ok(())
+    }
+
+    /// Whether a truncating table keeps the batch that it has.
+    fn sets_aside(&self, offer: &Staged, rank: Rank, policy: &Policy) -> bool {
+        let is_later = |latest: &Delivery| {
+            *latest.batch() != offer.batch && latest.rank > rank && latest.staged.is_sample == offer.is_sample
+        };
+        !policy.shows_every_batch && self.latest().is_some_and(is_later)
+    }
+
+    fn decide(
+        &self,
+        offer: Staged,
+        effect: (Supersedes, Landing, Rank),
+        policy: &Policy,
+        contents: &Contents,
+    ) -> (Load, Removal) {
+        let mut load = Load::bare(offer, policy.strategy, effect);
+        let mut removal = Removal::of(self.displaced_by(&load).into_iter().map(|(delivery, _)| delivery), contents);
+        let (batch, supersedes) = (load.staged.batch.as_str(), load.supersedes);
+        let keeps_own = !supersedes.withdraws() && contents.shares().any(|it| it.batch == batch && !removal.takes(it));
+        match (supersedes.truncates(), keeps_own) {
+            (true, false) => removal.is_everything = true,
+            (true, true) => {
+                removal.batches.extend(contents.shares().map(|it| it.batch.clone()).filter(|it| it != batch))
+            }
+            (false, _) => removal.batches.extend(supersedes.withdraws().then(|| batch.to_owned())),
+        }
+        let removal = removal.counted(contents);
+        self.count(&mut load, &removal, contents);
+        (load, removal)
+    }
+
+    fn count(&self, load: &mut Load, removal: &Removal, contents: &Contents) {
+        let batch = load.staged.batch.as_str();
+        let kept = contents.shares().filter(|share| share.batch == batch && !removal.takes(share));
+        let dropped = self.foreign(contents).filter(|share| share.batch != batch && removal.takes(share));
+        (load.rows_deleted, load.batch_rows) = (removal.rows, load.rows_loaded() + kept.map(|it| it.rows).sum::<u64>());
+        load.foreign_rows_dropped = dropped.map(|share| share.rows).sum();
+    }
+
+    fn refuse_deleting_foreign_rows(&self, removal: &Removal, policy: &Policy, contents: &Contents) -> Result<()> {
+        let doomed: Vec<_> = self.foreign(contents).filter(|share| removal.takes(share)).collect();
+        if doomed.is_empty() {
+            return Ok(());
+        }
+        let rows = count(doomed.iter().map(|share| share.rows).sum(), "row");
+        let batches = first_few(doomed.iter().map(|share| &share.batch), BATCHES_NAMED);
+        let message =
+            format!("the load would delete {rows} of {} that medalist did not load: batch {batches}", policy.table);
+        Err(Error::refused(message).with_remedy("no replay can bring those back; to let them go, pass --force"))
+    }
+
+    fn refuse_lost_rows(&self, load: &Load, old: u64, policy: &Policy) -> Result<()> {
+        let (table, new) = (&policy.table, load.staged.rows);
+        if new == 0 {
+            let ends = |latest: &Delivery| latest.rows() > 0 && latest.rank < load.rank && !latest.staged.is_sample;
+            let ends_snapshot = policy.feeds_snapshot && load.landing != Landing::Nowhere;
+            let effect = match (old, ends_snapshot && self.latest().is_some_and(ends)) {
+                _ if policy.allow_empty => return Ok(()),
+                (0, false) => return Ok(()),
+                (0, true) => format!("empty the silver snapshot of {table}"),
+                _ => format!("remove {} from {table}", count(old, "row")),
+            };
+            let error = Error::refused(format!("the batch is empty, and loading it would {effect}"));
+            return Err(error.with_remedy("check the source; if no rows is right, set `allow_empty: true`"));
+        }
+        let lost = old.saturating_sub(new) as f64;
+        if old >= SHRINK_JUDGED_FROM && lost > old as f64 * policy.max_shrink && !policy.force {
+            let message = format!("the batch would replace {} of {table} by {}", count(old, "row"), count(new, "row"));
+            let remedy = "check that the source sent everything; if it did, pass --force or raise `max_shrink`";
+            return Err(Error::refused(message).with_remedy(remedy));
+        }
+        Ok(())
+    }
+}
+
+const NEWER: &str = "a newer attempt has loaded";
+const LOADED: &str = "already loaded";
+
+impl Load {
+    fn bare(staged: Staged, strategy: Strategy, (supersedes, landing, rank): (Supersedes, Landing, Rank)) -> Self {
+        Self { staged, strategy, supersedes, landing, rank, rows_deleted: 0, foreign_rows_dropped: 0, batch_rows: 0 }
+    }
+}
+
+fn has_rows_of(delivery: &Delivery, offer: &Staged) -> bool {
+    delivery.staged.content_digest == offer.content_digest
+}
+
+fn lost_race(how: &str) -> Error {
+    Error::transient(format!("{how} since this batch was extracted, so nothing was loaded"))
+        .with_remedy("run the batch again, from `extract`")
+        .without_retry()
+}
+
+/// A delivery is taken away only in a way that its own strategy allowed for.
+fn refuse_breaking_a_promise(load: &Load, displaced: &[(&Delivery, State)], policy: &Policy) -> Result<()> {
+    let is_promised = |(delivery, state): &&(&Delivery, State)| match state {
+        _ if delivery.rows() == 0 || delivery.state == State::Abandoned => false,
+        State::Withdrawn => !delivery.is_whole_batch && !has_rows_of(delivery, &load.staged),
+        _ => !delivery.strategy.truncates() && !load.staged.is_sample,
+    };
+    let Some((delivery, _)) = displaced.iter().find(is_promised) else { return Ok(()) };
+    let how = match delivery.strategy {
+        old if old == policy.strategy => "from a watermark or a file drop".to_owned(),
+        old => format!("under `strategy: {}`", old.as_str()),
+    };
+    let (table, batch, rows) = (&policy.table, delivery.batch(), count(delivery.rows(), "row"));
+    Err(Error::config(format!("this load would delete {rows} of {table} that batch {batch} added {how}"))
+        .with_remedy("undo the change to the pipeline, or pass --force once to let those rows go"))
+}
+
+/// A model is built from bronze as it is, so it should have a batch before that is truncated.
+fn refuse_truncating_untaken(
+    displaced: &[(&Delivery, State)],
+    policy: &Policy,
+    readers: &[(String, u64)],
+) -> Result<()> {
+    let leaving = displaced.iter().filter(|(it, state)| *state != State::Withdrawn && it.rows() > 0);
+    let Some((delivery, _)) = leaving.max_by_key(|(delivery, _)| delivery.loaded) else { return Ok(()) };
+    let Some((reader, _)) = readers.iter().find(|(_, through)| *through < delivery.loaded) else { return Ok(()) };
+    let (table, batch) = (&policy.table, delivery.batch());
+    Err(Error::transient(format!("truncating {table} would remove batch {batch}, which {reader} has not taken yet"))
+        .with_remedy("run `medalist transform` first, or pass --force to go on without it")
+        .without_retry())
+}

@@ -1,0 +1,205 @@
+//! The record of one change to a table. Ledgers and receipts store it, so a field is only ever added, with a default.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Mark, position::Position};
+use crate::domain::{AttemptId, BatchId, RunId, Slug, to_microsecond};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commit {
+    /// Counts the table's commits from 1.
+    pub seq: u64,
+    /// Lets a writer that lost its COMMIT's reply recognise its own.
+    pub id: String,
+    /// For a load, the pipeline in whose folder the delivery is.
+    pub pipeline: Slug,
+    pub run_id: RunId,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+/// A delivery is named by the `seq` of its first load.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Change {
+    /// Of a delivery that is known already, it replaces that delivery's rows and keeps its rank.
+    Load(Box<Load>),
+    /// It is committed before any file is removed.
+    Prune { layer: Layer, deliveries: Vec<u64> },
+    /// Positions of earlier epochs no longer count.
+    Reset { epoch: u64, to: Option<Mark> },
+    /// Bronze lacks these, and must have them back before a source is read.
+    Lost { deliveries: Vec<u64> },
+    /// These were samples, although their loads do not say so.
+    Sampled { deliveries: Vec<u64> },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Load {
+    #[serde(flatten)]
+    pub staged: Staged,
+    pub strategy: Strategy,
+    pub supersedes: Supersedes,
+    pub landing: Landing,
+    pub rank: Rank,
+    pub rows_deleted: u64,
+    /// Those of `rows_deleted` that another loader had put there, and that were no rows of this batch.
+    pub foreign_rows_dropped: u64,
+    /// The rows of this batch in the table afterwards.
+    pub batch_rows: u64,
+}
+
+/// A delivery as one staging made it ready to load.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Staged {
+    pub batch: BatchId,
+    /// The batch's date, for ranges and retention: its window's end, or when it was first extracted.
+    pub batch_order: Timestamp,
+    /// Where the source puts it among the others. With none, it comes after all that have loaded.
+    pub ranks_at: Option<Timestamp>,
+    /// The start of the window to which the source kept.
+    pub since: Option<Timestamp>,
+    pub is_sample: bool,
+    /// The cursor before and after.
+    pub position: Option<Position>,
+    pub ingest_attempt: AttemptId,
+    pub stage_attempt: AttemptId,
+    /// Its rows' PIPELINE_RUN_ID.
+    pub stage_run_id: Option<RunId>,
+    /// Its rows' DATE_TO_WAREHOUSE.
+    pub staged_at: Timestamp,
+    pub rows_rejected: u64,
+    pub rows: u64,
+    pub content_digest: String,
+    pub new_columns: Vec<String>,
+    pub vanished_columns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    #[default]
+    BatchReplace,
+    TruncateInsert,
+    Append,
+}
+
+/// What a load takes away. A delivery that is *withdrawn* was wrong, and leaves silver too. One that is *truncated*
+/// only leaves bronze.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Supersedes {
+    Nothing,
+    /// Withdraws the batch's other deliveries.
+    Batch,
+    /// Truncates the other batches.
+    Others,
+    /// Both.
+    All,
+}
+
+/// Where a load's rows went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Landing {
+    Bronze,
+    /// The table holds a later batch alone, so they are truncated from the start, and models take them from the lake.
+    Aside,
+    /// The delivery has nothing new.
+    Nowhere,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layer {
+    Ingest,
+    Stage,
+    Bronze,
+}
+
+/// The only meaning of "later". It is a time, moved on by microseconds until no other delivery has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Rank(Timestamp);
+
+impl Rank {
+    pub fn at(time: Timestamp) -> Self {
+        Self(to_microsecond(time))
+    }
+
+    pub fn time(self) -> Timestamp {
+        self.0
+    }
+
+    pub(super) fn next(self) -> Self {
+        Self(self.0.checked_add(SignedDuration::from_micros(1)).unwrap_or(Timestamp::MIN))
+    }
+}
+
+impl Commit {
+    pub fn new(seq: u64, pipeline: &Slug, run: &RunId, change: Change) -> Self {
+        let (id, at) = (uuid::Uuid::now_v7().to_string(), to_microsecond(Timestamp::now()));
+        Self { seq, id, pipeline: pipeline.clone(), run_id: run.clone(), at, change }
+    }
+
+    pub fn load(&self) -> Option<&Load> {
+        match &self.change {
+            Change::Load(load) => Some(load),
+            _ => None,
+        }
+    }
+
+    /// Whether two copies of a commit would fold alike.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let effect = |load: &Load| {
+            let Staged { batch, ingest_attempt, rows, content_digest, .. } = load.staged.clone();
+            (batch, ingest_attempt, rows, content_digest, load.supersedes, load.landing, load.rank)
+        };
+        (self.seq, &self.id, self.load().map(effect)) == (other.seq, &other.id, other.load().map(effect))
+    }
+}
+
+impl Load {
+    pub fn rows_loaded(&self) -> u64 {
+        if self.landing == Landing::Bronze { self.staged.rows } else { 0 }
+    }
+}
+
+impl Strategy {
+    pub const ALL: [Self; 3] = [Self::BatchReplace, Self::TruncateInsert, Self::Append];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::BatchReplace => "batch_replace",
+            Self::TruncateInsert => "truncate_insert",
+            Self::Append => "append",
+        }
+    }
+
+    /// Whether bronze keeps one batch only, so that its readers must take each in turn.
+    pub fn truncates(self) -> bool {
+        self == Self::TruncateInsert
+    }
+
+    /// A cursor's next delivery does not hold the rows of its last, so it withdraws nothing.
+    pub fn supersedes(self, has_cursor: bool) -> Supersedes {
+        match (self, has_cursor) {
+            (Self::Append, _) | (Self::BatchReplace, true) => Supersedes::Nothing,
+            (Self::BatchReplace, false) => Supersedes::Batch,
+            (Self::TruncateInsert, true) => Supersedes::Others,
+            (Self::TruncateInsert, false) => Supersedes::All,
+        }
+    }
+}
+
+impl Supersedes {
+    pub fn withdraws(self) -> bool {
+        matches!(self, Self::Batch | Self::All)
+    }
+
+    pub fn truncates(self) -> bool {
+        matches!(self, Self::Others | Self::All)
+    }
+}

@@ -1,0 +1,114 @@
+//! Where a cursor source stands, and whether a delivery goes on from there.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{
+    Commit, Mark,
+    position::{Position, Progress, SeenFile, Stretch},
+};
+use crate::domain::BatchId;
+
+#[derive(Clone, Default)]
+pub struct Cursor {
+    /// How many resets there have been.
+    pub epoch: u64,
+    /// Where the last reset told a watermark to start.
+    pub reset_to: Option<Mark>,
+    pub reset_at: Option<Timestamp>,
+    pub last_batch: Option<BatchId>,
+    /// The read that came furthest since the last reset.
+    pub watermark: Option<Stretch>,
+    /// What was last seen of each origin since then.
+    pub files: BTreeMap<String, SeenFile>,
+    /// The commit that last moved it, and when that was read.
+    pub(super) moved_by: u64,
+    read_at: Timestamp,
+}
+
+/// How a delivery stands to what has committed since it was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fit {
+    GoesOn,
+    /// Another run has loaded all that it has.
+    Covered,
+    /// Loading it would double rows or skip some.
+    Overtaken,
+}
+
+impl Cursor {
+    /// For what a source has just read from here.
+    pub fn position(&self, read_at: Timestamp, progress: Progress) -> Position {
+        Position { epoch: self.epoch, after: self.moved_by, read_at, progress }
+    }
+
+    pub(super) fn reset(&mut self, commit: &Commit, epoch: u64, to: Option<Mark>) {
+        self.enter(epoch);
+        (self.reset_to, self.reset_at) = (to, Some(commit.at));
+    }
+
+    fn enter(&mut self, epoch: u64) {
+        if epoch > self.epoch {
+            *self = Self { epoch, last_batch: self.last_batch.take(), ..Self::default() };
+        }
+    }
+
+    /// It never goes back, in whatever order old receipts are found.
+    pub(super) fn advance(&mut self, seq: u64, batch: &BatchId, position: &Position) {
+        self.enter(position.epoch);
+        self.last_batch = Some(batch.clone());
+        if position.epoch < self.epoch {
+            return;
+        }
+        match &position.progress {
+            Progress::Watermark(stretch) => {
+                if self.watermark.as_ref().is_some_and(|so_far| so_far.end.rank() > stretch.end.rank()) {
+                    return;
+                }
+                self.watermark = Some(stretch.clone());
+            }
+            Progress::Files(files) => {
+                for file in files {
+                    if self.files.get(&file.origin).is_none_or(|last| last.revision <= file.revision) {
+                        self.files.insert(file.origin.clone(), file.clone());
+                    }
+                }
+            }
+        }
+        (self.moved_by, self.read_at) = (seq, position.read_at);
+    }
+
+    pub(super) fn fit(&self, offered: &Position) -> Fit {
+        if offered.epoch != self.epoch {
+            return Fit::Overtaken;
+        }
+        match &offered.progress {
+            Progress::Watermark(stretch) => {
+                let Some(so_far) = &self.watermark else {
+                    return if stretch.continues { Fit::Overtaken } else { Fit::GoesOn };
+                };
+                // A manifest of version 1 does not say which commit it follows.
+                let follows_unnamed = offered.after == 0 && stretch.continues && stretch.start == so_far.end;
+                if offered.after == self.moved_by || follows_unnamed {
+                    Fit::GoesOn
+                } else if self.read_at >= offered.read_at && so_far.end.rank() >= stretch.end.rank() {
+                    Fit::Covered
+                } else {
+                    Fit::Overtaken
+                }
+            }
+            Progress::Files(files) => {
+                let last = |file: &SeenFile| self.files.get(&file.origin);
+                let is_new = |file: &SeenFile| last(file).is_none_or(|last| last.revision < file.revision);
+                let has_landed = |file: &SeenFile| last(file).is_some_and(|last| last.checksum == file.checksum);
+                let landed = || files.iter().filter(|file| file.landed);
+                match (landed().all(is_new), landed().all(has_landed)) {
+                    (true, _) => Fit::GoesOn,
+                    (false, true) => Fit::Covered,
+                    (false, false) => Fit::Overtaken,
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Making commits: deciding against the history as it was read, and deciding again if the table has moved on.
+
+use super::{Drift, OnDrift, drift};
+use crate::{
+    domain::{BatchId, Error, Result, RunId, Slug, TableName},
+    history::{Change, Commit, Contents, History, Landing, Plan, Policy, Verdict},
+    lake::{
+        PipelineFolder, Receipts,
+        manifest::{IngestManifest, StageManifest},
+    },
+    target::{StagedBatch, Target, Write},
+};
+
+/// A lost race means that another writer won, so only one that never rests uses these up.
+const MOST_LOST_RACES: usize = 50;
+
+/// Writes one bronze table.
+pub struct Loader<'a> {
+    pub target: Box<dyn Target + 'a>,
+    pub table: &'a TableName,
+    /// A rehearsal has none.
+    pub receipts: Option<Receipts<'a>>,
+    pub run: &'a RunId,
+    pub policy: Policy,
+    pub on_drift: OnDrift,
+    /// As it was last read, with this loader's own commits since.
+    pub history: History,
+}
+
+/// A staged delivery.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    /// The one that it was staged to.
+    pub folder: PipelineFolder<'a>,
+    pub ingest: &'a IngestManifest,
+    pub stage: &'a StageManifest,
+}
+
+#[derive(Clone, Copy)]
+pub enum Admission<'a> {
+    /// It passes the guards. These are the table's readers, each with the last load that it has taken.
+    Guarded(&'a [(String, u64)]),
+    /// It has passed them before.
+    Restored,
+}
+
+#[derive(Default)]
+pub struct Loaded {
+    pub rows_loaded: u64,
+    pub rows_deleted: u64,
+    /// Why bronze did not get its rows, if it did not.
+    pub passed_over: Option<&'static str>,
+    pub drift: Drift,
+}
+
+impl Loader<'_> {
+    pub fn load(&mut self, offer: Offer<'_>, admission: Admission<'_>) -> Result<Loaded> {
+        let attempt = offer.folder.staged(&offer.stage.batch_id).attempt(&offer.stage.attempt);
+        let (rows, mut staged) = (StagedBatch { attempt, manifest: offer.stage }, offer.stage.offer(offer.ingest));
+        // As it was first seen: a later try finds the columns already added.
+        let existing = self.target.describe()?;
+        let drift = Drift::between(existing.as_ref(), offer.stage);
+        (staged.new_columns, staged.vanished_columns) = drift.names();
+        let loaded = self.until_settled(|loader| {
+            let (history, policy) = (&loader.history, &loader.policy);
+            let contents = loader.target.contents(history.concern(&staged, policy))?;
+            let verdict = match admission {
+                Admission::Guarded(readers) => history.admit(staged.clone(), policy, &contents, readers),
+                Admission::Restored => history.restore(staged.clone(), policy, &contents),
+            };
+            let plan = match verdict {
+                Ok(Verdict::Commit(plan)) => plan,
+                _ if loader.has_moved_on()? => return Ok(None),
+                Ok(Verdict::Unneeded(why)) => return Ok(Some(Loaded { passed_over: Some(why), ..Loaded::default() })),
+                Err(refusal) => return Err(refusal),
+            };
+            if let Some(refusal) = drift.refusal(loader.table, existing.as_ref())
+                && loader.on_drift == OnDrift::Fail
+            {
+                drift.log(loader.table);
+                return Err(refusal);
+            }
+            // Columns cannot be rolled back, so they are added only once the batch is admitted.
+            loader.target.evolve(&drift.needed)?;
+            let Some(Change::Load(load)) = plan.changes.last().cloned() else { return Ok(Some(Loaded::default())) };
+            let rows = (load.landing == Landing::Bronze).then_some(&rows);
+            let passed_over = match load.landing {
+                Landing::Bronze => None,
+                Landing::Aside => Some("bronze keeps a later batch"),
+                Landing::Nowhere => Some("already loaded"),
+            };
+            let (rows_loaded, rows_deleted, drift) = (load.rows_loaded(), load.rows_deleted, drift.clone());
+            let has_committed = loader.try_commit(Vec::new(), plan, offer.folder.pipeline, rows)?;
+            Ok(has_committed.then_some(Loaded { rows_loaded, rows_deleted, passed_over, drift }))
+        })?;
+        existing.iter().for_each(|existing| drift::warn_of_typed_columns(self.table, existing, offer.stage));
+        loaded.drift.log(self.table);
+        Ok(loaded)
+    }
+
+    /// Commits what `decide` makes of the history and of the table's rows, or of those of `only`.
+    pub fn commit(
+        &mut self,
+        pipeline: &Slug,
+        only: Option<&BatchId>,
+        decide: impl Fn(&History, &Contents) -> Result<Plan>,
+    ) -> Result<()> {
+        self.until_settled(|loader| {
+            let contents = loader.target.contents(only)?;
+            let plan = decide(&loader.history, &contents)?;
+            Ok(loader.try_commit(Vec::new(), plan, pipeline, None)?.then_some(()))
+        })
+    }
+
+    /// Commits a change that touches no row.
+    pub fn record(&mut self, pipeline: &Slug, change: impl Fn(&History) -> Change) -> Result<()> {
+        self.until_settled(|loader| {
+            let plan = Plan { changes: vec![change(&loader.history)], ..Plan::default() };
+            Ok(loader.try_commit(Vec::new(), plan, pipeline, None)?.then_some(()))
+        })
+    }
+
+    /// Calls `attempt` until it gives a value.
+    pub(super) fn until_settled<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<Option<T>>) -> Result<T> {
+        for _ in 0..MOST_LOST_RACES {
+            if let Some(value) = attempt(self)? {
+                return Ok(value);
+            }
+        }
+        Err(Error::transient(format!("other writers keep changing {}", self.table.label())).without_retry())
+    }
+
+    /// Commits `recorded`, and then `plan` as the next commits. After a lost race it gives false, with the history
+    /// read again.
+    pub(super) fn try_commit(
+        &mut self,
+        mut commits: Vec<Commit>,
+        plan: Plan,
+        pipeline: &Slug,
+        rows: Option<&StagedBatch<'_>>,
+    ) -> Result<bool> {
+        let (head, has_recorded) = (self.history.head(), !commits.is_empty());
+        let next = commits.last().map_or(head, |commit| commit.seq) + 1;
+        commits.extend((next..).zip(plan.changes).map(|(seq, change)| Commit::new(seq, pipeline, self.run, change)));
+        if !self.target.commit(&Write { commits: &commits, removal: &plan.removal, rows })? {
+            return self.has_moved_on().map(|_| false);
+        }
+        self.history.extend(commits);
+        // Reconciling writes whichever receipts are missing by itself.
+        if let Some(receipts) = self.receipts.filter(|_| !has_recorded) {
+            receipts.write_after(head, &self.history).map_err(|error| {
+                error.within("the load committed, but its receipt was not written").with_remedy("run the load again")
+            })?;
+        }
+        Ok(true)
+    }
+
+    fn has_moved_on(&mut self) -> Result<bool> {
+        let head = self.history.head();
+        self.history = self.target.history()?;
+        if self.history.head() < head {
+            let error = Error::transient(format!("the ledger of {} has just lost commits", self.table.label()));
+            return Err(error.with_remedy("run the same command again").without_retry());
+        }
+        Ok(self.history.head() > head)
+    }
+}

@@ -1,0 +1,86 @@
+//! Making a table's ledger and its receipts in ingest agree. Whatever writes the table does this first.
+
+use super::Loader;
+use crate::{
+    domain::{Error, Result, Slug},
+    history::{Commit, History},
+    lake::{Receipts, Search},
+};
+
+/// Who else may have a claim on the table.
+pub struct Names<'a> {
+    /// The pipeline's `renamed_from`.
+    pub earlier: &'a [Slug],
+    /// Other clients' pipelines in the same domain, whose tables are in other databases.
+    pub neighbours: Vec<&'a Slug>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Occasion {
+    pub is_replay: bool,
+    pub may_have_samples: bool,
+}
+
+impl<'a> Loader<'a> {
+    /// Afterwards the history is current, and says what bronze is owed.
+    pub fn reconcile(&mut self, names: &Names<'a>, occasion: Occasion) -> Result<()> {
+        let Some(receipts) = self.receipts else { return Ok(()) };
+        let pipeline = receipts.folder.pipeline;
+        self.until_settled(|loader| {
+            let search = loader.search(receipts, names, occasion)?;
+            loader.history = loader.target.history()?;
+            let mut recorded = search.unrecorded(&loader.history, loader.run, &mut || loader.target.contents(None))?;
+            if loader.history.head() == 0 && recorded.is_empty() {
+                recorded = loader.inherited(&search, receipts, names, occasion)?;
+            }
+            let own_names = Vec::from_iter([pipeline].into_iter().chain(names.earlier));
+            let has_table = loader.target.describe()?.is_some();
+            if recorded.is_empty() && (has_table || !loader.history.holds_rows()) {
+                loader.history.admit_pipeline(&own_names, &loader.policy.table)?;
+                return receipts.complete(search.listed(), &loader.history).map(Some);
+            }
+            let whole = History::from_iter(loader.history.commits().iter().chain(&recorded).cloned());
+            whole.admit_pipeline(&own_names, &loader.policy.table)?;
+            let contents = has_table.then(|| loader.target.contents(None)).transpose()?;
+            let plan = loader.history.recovery(&recorded, contents.as_ref(), &loader.policy);
+            if !plan.changes.is_empty() {
+                tracing::warn!("{} lacks loads that ingest has receipts of, so they come back", loader.policy.table);
+            }
+            loader.try_commit(recorded, plan, pipeline, None).map(|_| None)
+        })
+    }
+
+    fn search<'s>(&self, receipts: Receipts<'s>, names: &Names<'s>, occasion: Occasion) -> Result<Search<'s>> {
+        let mut search = Search::begin(receipts, names.earlier)?;
+        (search.is_thorough, search.force) = (occasion.is_replay, occasion.is_replay && self.policy.force);
+        search.may_have_samples = occasion.may_have_samples;
+        Ok(search)
+    }
+
+    /// A table with no history may have one under another name. Starting afresh would quietly leave those rows behind.
+    fn inherited(
+        &mut self,
+        search: &Search<'_>,
+        receipts: Receipts<'_>,
+        names: &Names<'_>,
+        occasion: Occasion,
+    ) -> Result<Vec<Commit>> {
+        let table = &self.policy.table;
+        if let Some(other) = search.other_pipeline(&names.neighbours)?.filter(|_| !self.policy.force) {
+            return Err(History::belongs_to(&other, table));
+        }
+        match search.other_table()? {
+            Some(old) if occasion.is_replay => {
+                let search = self.search(Receipts { table: &old, ..receipts }, names, occasion)?;
+                search.unrecorded(&History::default(), self.run, &mut || Ok(Default::default()))
+            }
+            Some(old) if !self.policy.force => {
+                let message = format!("the pipeline has loaded BRONZE.{}, and {table} has none of that", old.as_str());
+                Err(Error::config(message).with_remedy(
+                    "bring those rows to the new table with `medalist replay`, or pass --force to start it empty",
+                ))
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! One extract: reading the source as its history says, into a new attempt.
+
+use jiff::Timestamp;
+
+use super::{Request, Source};
+use crate::{
+    domain::{AttemptId, BatchId, Error, Result},
+    history::{History, Reading, SourceKind, position::Progress},
+    lake::{
+        Attempt, PipelineFolder,
+        manifest::{FORMAT_VERSION, IngestFile, IngestManifest},
+        notes::Pending,
+    },
+};
+
+pub struct Extracted {
+    pub manifest: IngestManifest,
+    /// The source was not read, because it has moved on since this batch.
+    pub reused: bool,
+}
+
+/// A windowed source needs nothing of `history`, and a snapshot only its latest delivery and this batch's.
+pub fn extract(
+    folder: PipelineFolder<'_>,
+    source: &dyn Source,
+    request: &Request<'_>,
+    history: &History,
+) -> Result<Extracted> {
+    let (batch, extracted_at) = (folder.ingested(request.batch), Timestamp::now());
+    let (earlier, own) = (batch.newest()?, history.of_batch(request.batch).next());
+    let first_extracted = own.map(|own| own.staged.batch_order).or(earlier.as_ref().map(|it| it.batch_order));
+    let batch_order = request.window.map(|window| window.end).or(first_extracted).unwrap_or(extracted_at);
+    let attempt = batch.attempt(&AttemptId::after(earlier.as_ref().map(|earlier| &earlier.attempt)));
+    let kind = match request.is_sample {
+        true => history.admit_sample(false).map(|()| SourceKind::Windowed)?,
+        false => source.kind(request)?,
+    };
+    let keep = |from: PipelineFolder<'_>, kept: IngestManifest| {
+        tracing::info!("a later batch has loaded since, so this one keeps what was extracted for it");
+        let is_newest = earlier.as_ref().is_some_and(|newest| newest.attempt == kept.attempt);
+        let manifest = if is_newest { kept } else { carry(from, kept, &attempt)? };
+        batch.publish(&manifest).map(|()| Extracted { manifest, reused: true })
+    };
+    let ranks_at = match history.reading(kind, (request.batch, request.window), batch_order, extracted_at) {
+        Reading::Source { ranks_at } => ranks_at,
+        Reading::Keep(delivery) => return keep(folder.of(delivery), folder.ingest_of(delivery)?),
+        Reading::TooLate(later) => {
+            return keep(folder, earlier.clone().filter(|kept| !kept.sample).ok_or_else(|| cannot_backfill(later))?);
+        }
+    };
+
+    let cursor = history.cursor();
+    let (files, progress) = match (source.watermark(), source.as_files().filter(|files| files.new_files_only)) {
+        (Some(watermark), _) => {
+            let mut tracker = watermark.tracker(cursor, &source.origin(request)?)?;
+            (source.fetch_since(request, &mut tracker, &attempt)?, Some(Progress::Watermark(tracker.finish()?)))
+        }
+        (None, Some(files)) => {
+            let arrivals = files.fetch_new(request, &cursor.files, &attempt)?;
+            if arrivals.files.is_empty() && own.is_none() {
+                return Err(files.nothing_new(request)?);
+            }
+            let seen = arrivals.seen(&cursor.files);
+            (arrivals.files, Some(Progress::Files(seen)))
+        }
+        (None, None) => (source.fetch(request, &attempt)?, None),
+    };
+    let manifest = IngestManifest {
+        format_version: FORMAT_VERSION,
+        files,
+        batch_id: request.batch.clone(),
+        attempt: attempt.id.clone(),
+        run_id: request.run.clone(),
+        sample: request.is_sample,
+        extracted_at,
+        window: request.window,
+        batch_order,
+        ranks_at,
+        position: progress.map(|progress| cursor.position(extracted_at, progress)),
+    };
+    // Noted first, so that no finished extract can be forgotten.
+    if manifest.position.is_some() {
+        folder.change_note(|pending: &mut Pending| {
+            pending.deliveries.retain(|(_, other)| *other != attempt.id && history.of_attempt(other).is_none());
+            pending.deliveries.push((request.batch.clone(), attempt.id.clone()));
+        })?;
+    }
+    batch.publish(&manifest)?;
+    Ok(Extracted { manifest, reused: false })
+}
+
+/// A refused attempt may stand in front of the one to keep, and a batch's manifest never moves back.
+fn carry(from: PipelineFolder<'_>, mut kept: IngestManifest, into: &Attempt<'_>) -> Result<IngestManifest> {
+    let from = from.ingested(&kept.batch_id).attempt(&kept.attempt);
+    let copy = |file: &IngestFile| {
+        Ok(IngestFile {
+            stored: into.store(&file.stored.name, from.open(&file.stored)?, &file.origin)?,
+            ..file.clone()
+        })
+    };
+    kept.files = kept.files.iter().map(copy).collect::<Result<_>>()?;
+    Ok(IngestManifest { attempt: into.id.clone(), ..kept })
+}
+
+fn cannot_backfill(later: &BatchId) -> Error {
+    Error::config(format!(
+        "this batch cannot be backfilled: the source shows only its present state, and the later batch {later} has loaded"
+    ))
+    .with_remedy(format!("run batch {later} or a later one; for dated files, put {{batch_id}} in the source's path"))
+}

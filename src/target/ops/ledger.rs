@@ -1,0 +1,288 @@
+//! OPS.LOADS, the ledger: one row for each commit, written in the commit's own transaction and never changed.
+//!
+//! A commit that is no load leaves the columns of a load NULL, so that sums and maxima over loads pass it by.
+
+use std::collections::BTreeMap;
+
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::OpsTable;
+use crate::{
+    domain::{
+        Cells, Error, Ident, Result, RunId, Schema, TableName,
+        sql::{self, literal},
+    },
+    history::{Change, Commit, History, Landing, Load, Rank, Staged, version_1},
+    target::{Catalog, Relation, Session},
+};
+
+const TEXT: &str = "VARCHAR";
+const NUMBER: &str = "NUMBER(38,0)";
+const TIME: &str = "TIMESTAMP_NTZ";
+
+static COLUMNS: [(&str, &str); 27] = [
+    ("TABLE_NAME", TEXT),
+    ("LOAD_NUMBER", NUMBER),
+    ("LOAD_ID", TEXT),
+    ("PIPELINE", TEXT),
+    ("BATCH_ID", TEXT),
+    ("BATCH_ORDER", TIME),
+    ("STRATEGY", TEXT),
+    ("INGEST_ATTEMPT", TEXT),
+    ("STAGE_ATTEMPT", TEXT),
+    ("ROWS_READ", NUMBER),
+    ("ROWS_REJECTED", NUMBER),
+    ("ROWS_STAGED", NUMBER),
+    ("ROWS_LOADED", NUMBER),
+    ("ROWS_DELETED", NUMBER),
+    ("BATCH_ROWS", NUMBER),
+    ("CONTENT_DIGEST", TEXT),
+    ("RUN_ID", TEXT),
+    ("STAGED_AT", TIME),
+    ("LOADED_AT", TIME),
+    ("WATERMARK", TEXT),
+    ("SOURCE_POSITION", TEXT),
+    ("NEW_COLUMNS", TEXT),
+    ("VANISHED_COLUMNS", TEXT),
+    ("KIND", TEXT),
+    ("SUPERSEDES", TEXT),
+    ("RANKED_AT", TIME),
+    ("DETAILS", TEXT),
+];
+
+/// Keeps a statement well under a megabyte.
+const ROWS_AT_ONCE: usize = 200;
+
+/// What a load has no column for.
+#[derive(Serialize, Deserialize)]
+struct LoadDetails {
+    landing: Landing,
+    is_sample: bool,
+    ranks_at: Option<Timestamp>,
+    since: Option<Timestamp>,
+    stage_run_id: Option<RunId>,
+    foreign_rows_dropped: u64,
+}
+
+/// The ledger of one bronze table.
+pub struct Ledger<'a> {
+    bronze: &'a TableName,
+    name: TableName,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn of(bronze: &'a TableName) -> Self {
+        Self { bronze, name: TableName::new(&bronze.database, Schema::Ops, Ident::exact("LOADS")) }
+    }
+
+    pub fn table(&self) -> OpsTable {
+        OpsTable::new(self.name.clone(), &COLUMNS)
+    }
+
+    /// The ledger need not exist.
+    pub fn history(&self, session: &mut dyn Session) -> Result<History> {
+        let catalog = session.describe(&[&self.name])?;
+        self.history_in(session, &catalog)
+    }
+
+    /// The same, with the ledger as `catalog` describes it.
+    pub fn history_in(&self, session: &mut dyn Session, catalog: &Catalog) -> Result<History> {
+        let Some(relation) = catalog.get(&self.name) else { return Ok(History::default()) };
+        Ok(self.read(session, Some(relation), &self.own_rows())?.into_values().flatten().collect())
+    }
+
+    /// The same, of a ledger that has been prepared.
+    pub fn prepared_history(&self, session: &mut dyn Session) -> Result<History> {
+        Ok(self.read(session, None, &self.own_rows())?.into_values().flatten().collect())
+    }
+
+    /// The commits of every table in the database, by its name.
+    pub fn of_all_tables(&self, session: &mut dyn Session, ledger: &Relation) -> Result<BTreeMap<String, Vec<Commit>>> {
+        self.read(session, Some(ledger), "TRUE")
+    }
+
+    /// The ids of the commits from `seq` on.
+    pub fn ids_from(&self, session: &mut dyn Session, seq: u64) -> Result<Vec<String>> {
+        let (ledger, own) = (&self.name, self.own_rows());
+        let query = format!(r#"SELECT "LOAD_ID" FROM {ledger} WHERE {own} AND "LOAD_NUMBER" >= {seq}"#);
+        session.execute(&query)?.read(|cells| cells.next())
+    }
+
+    pub fn record(&self, session: &mut dyn Session, commits: &[Commit]) -> Result<()> {
+        commits.chunks(ROWS_AT_ONCE).try_for_each(|some| {
+            super::insert(session, &self.name, &COLUMNS, &Vec::from_iter(some.iter().map(|commit| self.row(commit))))
+        })
+    }
+
+    fn own_rows(&self) -> String {
+        format!(r#""TABLE_NAME" = {}"#, literal(self.bronze.table.as_str()))
+    }
+
+    fn row(&self, commit: &Commit) -> Vec<String> {
+        let whole = json!(commit);
+        let word = |value: &Value| literal(value.as_str().unwrap_or_default());
+        let mut cells = vec![
+            ("TABLE_NAME", literal(self.bronze.table.as_str())),
+            ("LOAD_NUMBER", commit.seq.to_string()),
+            ("LOAD_ID", literal(&commit.id)),
+            ("PIPELINE", literal(commit.pipeline.as_str())),
+            ("RUN_ID", literal(commit.run_id.as_str())),
+            ("KIND", word(&whole["kind"])),
+        ];
+        match commit.load() {
+            Some(load) => {
+                cells.extend([("LOADED_AT", sql::timestamp(commit.at)), ("SUPERSEDES", word(&whole["supersedes"]))]);
+                cells.extend(cells_of(load));
+            }
+            None => cells.push(("DETAILS", literal(whole.to_string()))),
+        }
+        let cell = |name: &str| cells.iter().find(|(column, _)| *column == name).map(|(_, cell)| cell.clone());
+        COLUMNS.iter().map(|(name, _)| cell(name).unwrap_or_else(|| "NULL".to_owned())).collect()
+    }
+
+    /// Reading changes nothing, so the columns that a ledger of version 1 lacks are NULL.
+    fn read(
+        &self,
+        session: &mut dyn Session,
+        described: Option<&Relation>,
+        condition: &str,
+    ) -> Result<BTreeMap<String, Vec<Commit>>> {
+        let column = |(name, _): &(&str, &str)| match Ident::exact(*name) {
+            name if described.is_none_or(|ledger| ledger.column(&name).is_some()) => name.to_string(),
+            name => format!("CAST(NULL AS VARCHAR) AS {name}"),
+        };
+        let columns = sql::list(COLUMNS.iter().map(column));
+        let query = format!(r#"SELECT {columns} FROM {} WHERE {condition} ORDER BY "LOAD_NUMBER""#, self.name);
+        let rows = session.execute(&query)?.read::<_, Vec<_>>(|cells| {
+            let row = Row::read(cells)?;
+            let damaged = format!("row {} of {} is damaged", row.cell("LOAD_NUMBER").unwrap_or("?"), self.name.label());
+            Ok((row.text("TABLE_NAME")?, row.commit().map_err(|error| error.within(damaged))?))
+        })?;
+        let mut tables = BTreeMap::<String, Vec<Commit>>::new();
+        rows.into_iter().for_each(|(table, commit)| tables.entry(table).or_default().push(commit));
+        Ok(tables)
+    }
+}
+
+fn cells_of(load: &Load) -> Vec<(&'static str, String)> {
+    let Load { staged, landing, foreign_rows_dropped, .. } = load.clone();
+    let Staged { is_sample, ranks_at, since, stage_run_id, .. } = staged.clone();
+    let details = LoadDetails { landing, is_sample, ranks_at, since, stage_run_id, foreign_rows_dropped };
+    let mut cells = vec![
+        ("BATCH_ID", literal(staged.batch.as_str())),
+        ("BATCH_ORDER", sql::timestamp(staged.batch_order)),
+        ("STRATEGY", literal(load.strategy.as_str())),
+        ("INGEST_ATTEMPT", literal(staged.ingest_attempt.as_str())),
+        ("STAGE_ATTEMPT", literal(staged.stage_attempt.as_str())),
+        ("ROWS_READ", (staged.rows + staged.rows_rejected).to_string()),
+        ("ROWS_REJECTED", staged.rows_rejected.to_string()),
+        ("ROWS_STAGED", staged.rows.to_string()),
+        ("ROWS_LOADED", load.rows_loaded().to_string()),
+        ("ROWS_DELETED", load.rows_deleted.to_string()),
+        ("BATCH_ROWS", load.batch_rows.to_string()),
+        ("CONTENT_DIGEST", literal(&staged.content_digest)),
+        ("STAGED_AT", sql::timestamp(staged.staged_at)),
+        ("RANKED_AT", sql::timestamp(load.rank.time())),
+        ("DETAILS", literal(json!(details).to_string())),
+    ];
+    if let Some(position) = &staged.position {
+        let mark = position.stretch().and_then(|stretch| stretch.end.mark);
+        cells.extend(mark.map(|mark| ("WATERMARK", literal(mark.to_string()))));
+        cells.push(("SOURCE_POSITION", literal(json!(position).to_string())));
+    }
+    for (column, names) in [("NEW_COLUMNS", &staged.new_columns), ("VANISHED_COLUMNS", &staged.vanished_columns)] {
+        cells.extend((!names.is_empty()).then(|| (column, literal(json!(names).to_string()))));
+    }
+    cells
+}
+
+/// One cell for each of [`COLUMNS`].
+struct Row(Vec<Option<String>>);
+
+impl Row {
+    fn read(cells: &mut Cells<'_>) -> Result<Self> {
+        COLUMNS.iter().map(|_| cells.optional()).collect::<Result<_>>().map(Self)
+    }
+
+    fn cell(&self, name: &str) -> Option<&str> {
+        self.0.get(COLUMNS.iter().position(|(column, _)| *column == name)?)?.as_deref()
+    }
+
+    fn decoded<T, E: ToString>(&self, name: &str, decode: impl FnOnce(&str) -> Result<T, E>) -> Result<T> {
+        let text = self.cell(name).ok_or_else(|| Error::other(format!("{name} is NULL")))?;
+        decode(text).map_err(|cause| Error::other(format!("{name}: {}", cause.to_string())))
+    }
+
+    fn text<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        self.decoded(name, |text| serde_json::from_value(text.into()))
+    }
+
+    fn number(&self, name: &str) -> Result<u64> {
+        self.decoded(name, str::parse)
+    }
+
+    fn time(&self, name: &str) -> Result<Timestamp> {
+        self.decoded(name, |text| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?))
+    }
+
+    fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.cell(name).map(|_| self.decoded(name, |text| serde_json::from_str(text))).transpose()
+    }
+
+    fn commit(&self) -> Result<Commit> {
+        if self.cell("KIND").is_some_and(|kind| kind != "load") {
+            return self.decoded("DETAILS", |text| serde_json::from_str(text));
+        }
+        Ok(Commit {
+            seq: self.number("LOAD_NUMBER")?,
+            id: self.text("LOAD_ID")?,
+            pipeline: self.text("PIPELINE")?,
+            run_id: self.text("RUN_ID")?,
+            at: self.time("LOADED_AT")?,
+            change: Change::Load(self.load()?.into()),
+        })
+    }
+
+    fn load(&self) -> Result<Load> {
+        let staged = Staged {
+            batch: self.text("BATCH_ID")?,
+            batch_order: self.time("BATCH_ORDER")?,
+            ranks_at: None,
+            since: None,
+            is_sample: false,
+            position: self.json("SOURCE_POSITION")?,
+            ingest_attempt: self.text("INGEST_ATTEMPT")?,
+            stage_attempt: self.text("STAGE_ATTEMPT")?,
+            stage_run_id: None,
+            staged_at: self.time("STAGED_AT")?,
+            rows_rejected: self.number("ROWS_REJECTED")?,
+            rows: self.number("ROWS_STAGED")?,
+            content_digest: self.text("CONTENT_DIGEST")?,
+            new_columns: self.json("NEW_COLUMNS")?.unwrap_or_default(),
+            vanished_columns: self.json("VANISHED_COLUMNS")?.unwrap_or_default(),
+        };
+        let (strategy, rows_deleted) = (self.text("STRATEGY")?, self.number("ROWS_DELETED")?);
+        let batch_rows = self.number("BATCH_ROWS")?;
+        let Some(LoadDetails { landing, is_sample, ranks_at, since, stage_run_id, foreign_rows_dropped }) =
+            self.json("DETAILS")?
+        else {
+            return Ok(version_1::load_of_row(
+                staged,
+                strategy,
+                [self.number("ROWS_LOADED")?, rows_deleted, batch_rows],
+            ));
+        };
+        Ok(Load {
+            staged: Staged { is_sample, ranks_at, since, stage_run_id, ..staged },
+            strategy,
+            supersedes: self.text("SUPERSEDES")?,
+            landing,
+            rank: Rank::at(self.time("RANKED_AT")?),
+            rows_deleted,
+            foreign_rows_dropped,
+            batch_rows,
+        })
+    }
+}

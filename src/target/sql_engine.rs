@@ -1,0 +1,95 @@
+//! What runs SQL. Everything above speaks Snowflake's to every engine.
+
+use std::{collections::HashMap, fs::File, path::PathBuf};
+
+use super::{CopiedFile, Relation, StagedBatch};
+use crate::domain::{Ident, Result, Rows, RunId, Slug, TableName};
+
+pub trait SqlEngine: Send + Sync {
+    /// Opens a new session in UTC with autocommit on. The database need not exist yet.
+    fn connect(&self, login: &Login) -> Result<Box<dyn Session>>;
+
+    /// How many sessions are worth running at once.
+    fn parallelism(&self) -> usize;
+
+    /// The absolute path of `database`, if it is a file.
+    fn file_of(&self, _database: &Ident) -> Result<Option<PathBuf>> {
+        Ok(None)
+    }
+
+    /// Lets other processes in while this one has no use for the engine.
+    fn release(&self) {}
+
+    /// Lets another program open those files, and keeps other medalists off them until the result is dropped. No
+    /// session may be open meanwhile.
+    fn stand_aside(&self) -> Result<Option<File>> {
+        Ok(None)
+    }
+}
+
+/// Whom a session works for.
+#[derive(Clone, Debug)]
+pub struct Login {
+    /// The current database, with the environment's suffix.
+    pub database: Ident,
+    /// The client's own Snowflake role and warehouse, in place of the environment's.
+    pub role: Option<String>,
+    pub warehouse: Option<String>,
+    pub tag: QueryTag,
+}
+
+impl Login {
+    pub fn new(database: Ident, client: Option<&Slug>, run: &RunId) -> Self {
+        let tag = QueryTag { client: client.cloned(), pipeline: None, batch: None, model: None, run: run.clone() };
+        Self { database, role: None, warehouse: None, tag }
+    }
+}
+
+/// What Snowflake's query history shows for a session's statements.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct QueryTag {
+    pub client: Option<Slug>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    pub run: RunId,
+}
+
+/// One connection. Dropping it rolls back an open transaction.
+///
+/// No method sends a statement twice. After a transient error nobody knows whether the statement ran, so the
+/// caller drops the session and starts again in a new one.
+pub trait Session: Send {
+    /// Runs one statement of Snowflake SQL. DML gives one row of counts.
+    fn execute(&mut self, sql: &str) -> Result<Rows>;
+
+    /// Those of `tables` that exist, which are all in one database. That database need not exist.
+    fn describe(&mut self, tables: &[&TableName]) -> Result<Catalog>;
+
+    /// The table or view, if it exists.
+    fn relation(&mut self, table: &TableName) -> Result<Option<Relation>> {
+        Ok(self.describe(&[table])?.remove(table))
+    }
+
+    fn exists(&mut self, table: &TableName) -> Result<bool> {
+        Ok(self.relation(table)?.is_some())
+    }
+
+    fn count_rows(&mut self, table: &TableName) -> Result<u64> {
+        self.execute(&format!("SELECT COUNT(*) FROM {table}"))?.count()
+    }
+
+    /// Creates the database and its four schemas where missing. It needs no privilege for what exists.
+    fn create_schemas(&mut self, database: &Ident) -> Result<()>;
+
+    /// Does the slow work that [`Session::copy`] needs, such as a download, so that no lock is held during it.
+    fn prepare_copy(&mut self, batch: &StagedBatch<'_>) -> Result<()>;
+
+    /// Adds the parts' rows to `table`, by column name, and gives the warehouse's own count for each file.
+    fn copy(&mut self, table: &TableName, batch: &StagedBatch<'_>) -> Result<Vec<CopiedFile>>;
+}
+
+pub type Catalog = HashMap<TableName, Relation>;
