@@ -1,4 +1,4 @@
-//! Translates Snowflake SQL to DuckDB SQL. docs/embedded-sql.md lists what is supported.
+//! Translates Snowflake SQL to DuckDB SQL. docs/reference/embedded-sql.md lists what is supported.
 //!
 //! The syntax tree is printed anew, node by node, with the Snowflake type of every expression at hand. What has no
 //! rule is refused, so nothing reaches DuckDB by default. The output needs no macros and no session settings, because
@@ -114,7 +114,7 @@ fn unsupported(what: impl Display) -> Error {
     const LONGEST: usize = 120;
     let what: String = what.to_string().chars().take(LONGEST).collect();
     Error::config(format!("the embedded warehouse does not support {what}"))
-        .with_remedy("use what docs/embedded-sql.md lists, or run this on Snowflake")
+        .with_remedy("use what docs/reference/embedded-sql.md lists, or run this on Snowflake")
 }
 
 /// Refuses the first of the named clauses that is present.

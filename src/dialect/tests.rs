@@ -24,7 +24,7 @@ const REFERENCE: &str = concat!(
     include_str!("cases/reference/text.txt"),
 );
 const STATEMENTS: &str = include_str!("cases/statements.txt");
-const MANUAL: &str = include_str!("../../docs/embedded-sql.md");
+const MANUAL: &str = include_str!("../../docs/reference/embedded-sql.md");
 
 const NEVER_NULL: &str = "ZEROIFNULL EQUAL_NULL ARRAY_CONSTRUCT ARRAY_CONSTRUCT_COMPACT";
 

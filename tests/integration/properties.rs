@@ -103,7 +103,7 @@ fn csv_line<'a>(fields: impl IntoIterator<Item = &'a str>) -> String {
     fields.into_iter().map(field).collect::<Vec<_>>().join(",") + "\r\n"
 }
 
-/// The row with its RECORD_HASH and its RECORD_KEY over B and A, as docs/staging.md defines them.
+/// The row with its RECORD_HASH and its RECORD_KEY over B and A, as docs/reference/staging.md defines them.
 fn with_metadata(row: &BTreeMap<&str, Option<String>>) -> Value {
     let hashed = row.iter().filter_map(|(name, value)| value.as_ref().map(|v| format!("{name}={}:{v}", v.len())));
     let hash: String = Sha256::digest(hashed.collect::<String>()).iter().map(|byte| format!("{byte:02x}")).collect();

@@ -1,4 +1,4 @@
-//! Whether declared silver, built from the test batch, casts as docs/silver.md says.
+//! Whether declared silver, built from the test batch, casts as docs/guides/silver.md says.
 
 use std::collections::HashMap;
 

@@ -50,7 +50,9 @@ pub fn is_aggregate(name: &str) -> Result<bool> {
     if !names().any(|known| known == name) {
         let refusal = unsupported(format!("the function {name}"));
         return Err(match nearest(name, names()) {
-            Some(near) => refusal.with_remedy(format!("did you mean {near}? docs/embedded-sql.md lists the functions")),
+            Some(near) => {
+                refusal.with_remedy(format!("did you mean {near}? docs/reference/embedded-sql.md lists the functions"))
+            }
             None => refusal,
         });
     }

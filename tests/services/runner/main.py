@@ -6,7 +6,7 @@
        tests/run --chromium      find or install Chromium and print its command, a word on each line
 
 With no argument, the mock's own tests run too. MEDALIST_TEST_SERVICES=postgres,s3 starts only those
-services. docs/testing.md has the rest.
+services. docs/develop/testing.md has the rest.
 """
 
 import shlex

@@ -1,4 +1,4 @@
-"""A mocked Snowflake endpoint that is strict in Snowflake's own ways. See docs/testing.md.
+"""A mocked Snowflake endpoint that is strict in Snowflake's own ways. See docs/develop/testing.md.
 
 server, driver, control    HTTP: the driver protocol and the control API
 sign_in, accounts, faults, queries, wire

@@ -1,4 +1,4 @@
-"""The control API, through which tests set the mock up and look inside it. See docs/testing.md."""
+"""The control API, through which tests set the mock up and look inside it. See docs/develop/testing.md."""
 
 import re
 

@@ -26,7 +26,7 @@ _ACTIONS = {
 
 @dataclass
 class Fault:
-    """The fields that a test sets are described in docs/testing.md."""
+    """The fields that a test sets are described in docs/develop/testing.md."""
 
     action: str
     on: str = "statement"

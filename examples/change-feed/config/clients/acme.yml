@@ -1,4 +1,4 @@
-# Debezium-style change records, applied in order. docs/change-feeds.md walks through it.
+# Debezium-style change records, applied in order. docs/guides/change-feeds.md walks through it.
 database: ACME_DB
 pipelines:
   customers:
