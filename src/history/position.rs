@@ -38,13 +38,39 @@ pub struct Stretch {
     pub origin: String,
     /// In the ledger, the furthest that any batch has come.
     pub end: Checkpoint,
+    /// It let in a row at or below the mark of `start`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_late_rows: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub mark: Option<Mark>,
-    /// Digests of loaded rows that the next read will meet again, and may leave out.
+    /// What the first release had in place of `digests`: those of at most 1,000 rows, and none for an API.
+    #[serde(default)]
     pub rows: Vec<String>,
+    /// Every loaded row from this value on has its digest here, so the default overlap reaches no further back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_from: Option<Mark>,
+    /// Digests of loaded rows that the next read will meet again, and may leave out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digests: Option<SideFile>,
+}
+
+/// A file in ingest that belongs to a position, and holds no rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SideFile {
+    /// Below the lake's root, so that it is still found after its pipeline is renamed.
+    pub key: String,
+    pub size: u64,
+    pub checksum: Checksum,
+}
+
+impl Stretch {
+    /// The file that a read which goes on from this one needs.
+    pub fn side_file(&self) -> Option<&SideFile> {
+        self.end.digests.as_ref()
+    }
 }
 
 impl Checkpoint {
@@ -103,10 +129,6 @@ impl Positions {
         self.0.last().filter(|(_, last)| last.epoch >= epoch).and_then(|(_, last)| last.stretch())
     }
 
-    pub fn of_batch(&self, batch: &str) -> Option<&Position> {
-        self.0.iter().rev().find(|(id, _)| id == batch).map(|(_, position)| position)
-    }
-
     /// The files seen since the last reset.
     pub fn latest_files(&self, epoch: u64) -> Latest<'_> {
         let mut current: Vec<_> = self.0.iter().map(|(_, each)| each).filter(|each| each.epoch >= epoch).collect();
@@ -144,7 +166,7 @@ impl Positions {
         } else {
             (so_far, last.read_at)
         };
-        let end = Checkpoint { mark: further.end.mark, rows: fresher.end.rows.clone() };
+        let end = Checkpoint { mark: further.end.mark, ..fresher.end.clone() };
         let progress = Progress::Watermark(Stretch { end, column: further.column.clone(), ..stretch.clone() });
         Position { epoch: last.epoch, read_at, progress }
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::{AttemptId, BatchId, Checksum, Ident, RunId, Window, naming::METADATA},
+    domain::{AttemptId, BatchId, Checksum, Ident, RecordSet, RunId, Window, naming::METADATA},
     history::position::Position,
 };
 
@@ -82,9 +82,12 @@ pub struct Reading {
     /// Source names and values that every row gets, such as its parent's id.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub add: BTreeMap<String, String>,
-    /// How many rows the source counted. Staging must read as many.
+    /// How many rows the source counted. Staging must find as many.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<u64>,
+    /// Those of them that an earlier batch has landed. Staging passes over them, and does not count them as read.
+    #[serde(skip_serializing_if = "RecordSet::is_empty")]
+    pub omit: RecordSet,
 }
 
 impl Reading {

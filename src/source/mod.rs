@@ -173,8 +173,17 @@ pub fn extract(
 
     let (files, progress) = match (source.watermark(), source.as_files().filter(|files| files.new_files_only)) {
         (Some(watermark), _) => {
-            let mut tracker = watermark.tracker(memory, request.batch, &source.origin(request)?)?;
-            (source.fetch_since(request, &mut tracker, &attempt)?, Some(Progress::Watermark(tracker.finish()?)))
+            let current = memory.positions.watermark(memory.reset.epoch);
+            let mut tracker = watermark.tracker(current, memory.reset.to, &source.origin(request)?, folder.ingest)?;
+            if current.is_some_and(|current| watermark.needs_replies_of(current))
+                && let Some((last, _)) = memory.positions.0.last()
+                && let Ok(last) = last.parse()
+                && let Some(kept) = folder.last_loaded(&last)?
+            {
+                api::recall(&mut tracker, &kept.files, &folder.ingested(&last).attempt(&kept.attempt))?;
+            }
+            let files = source.fetch_since(request, &mut tracker, &attempt)?;
+            (files, Some(Progress::Watermark(tracker.finish(&attempt)?)))
         }
         (None, Some(files)) => {
             let latest = memory.positions.latest_files(memory.reset.epoch);

@@ -67,7 +67,7 @@ impl<'a> Feed<'a> {
         let (mut in_flight, mut records_cut) = (0, 0);
         for (ingested, labels) in job.ingest.files.iter().zip(job.members) {
             let source = job.ingest_attempt.open(&ingested.stored)?;
-            let cut_before = records_cut;
+            let (cut_before, mut omitted) = (records_cut, 0);
             let members = unpack::members(source, &ingested.origin, &ingested.reading, job.settings);
             for (member, label) in members.zip(labels) {
                 let (mut cutter, layout) = read::open(member?.source, &label.origin, &label.reading, job.settings)?;
@@ -92,9 +92,10 @@ impl<'a> Feed<'a> {
                         }
                     }
                 }
+                omitted += file.layout.omitted();
                 files.extend(ingested.reading.is_plain().then(|| label.complete(file.layout.detected(file.origin))));
             }
-            check_count(ingested, records_cut - cut_before)?;
+            check_count(ingested, records_cut - cut_before + omitted)?;
         }
         Ok(records_cut)
     }

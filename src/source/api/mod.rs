@@ -3,13 +3,14 @@
 mod auth;
 mod marks;
 mod pages;
+mod records;
 mod scan;
 mod span;
 
 use std::time::Duration;
 
 pub use auth::AuthSettings;
-pub use marks::Marks;
+pub use marks::{Holder, Marks, recall};
 pub use pages::{Cursors, Pages};
 pub use scan::{Scan, count_csv, count_lines};
 pub use span::{Lookback, Span};

@@ -15,7 +15,7 @@ use crate::{
 pub struct Pages<'a> {
     into: &'a Attempt<'a>,
     pub files: Vec<IngestFile>,
-    marks: Option<Marks<'a>>,
+    pub marks: Option<Marks<'a>>,
 }
 
 impl<'a> Pages<'a> {
@@ -32,9 +32,11 @@ impl<'a> Pages<'a> {
         self.marks.map_or(Ok(()), Marks::finish).map(|()| self.files)
     }
 
-    /// Stores the reply's body byte for byte.
-    pub fn keep(&mut self, reply: &Reply, reading: Reading) -> Result<()> {
-        self.marks.as_mut().map_or(Ok(()), |marks| marks.follow(reply, &reading))?;
+    /// Stores the reply's body byte for byte, and notes which of its records have landed before.
+    pub fn keep(&mut self, reply: &Reply, mut reading: Reading) -> Result<()> {
+        if let Some(marks) = &mut self.marks {
+            reading.omit = marks.follow(reply, &reading)?;
+        }
         let extension = match reading.format {
             Some(ReplyFormat::Csv) => "csv",
             Some(ReplyFormat::JsonLines) => "jsonl",

@@ -1,8 +1,14 @@
 //! Counting a reply's records and picking out a few values, without holding the reply in memory.
 
-use std::{collections::HashMap, fmt, io::BufRead};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    io::BufRead,
+};
 
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    self, Deserialize, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer,
+};
 use serde_json::value::RawValue;
 
 use crate::{
@@ -35,9 +41,11 @@ impl Scan {
         Self::of_reply(reply, &Wanted { records: Some(records), paths, each, visit: None })
     }
 
-    /// The same, but each record's values go to `visit` and are not kept.
-    pub fn visiting(reply: &Reply, records: &str, paths: &[&str], each: &[&str], visit: &dyn Fn(Self)) -> Result<Self> {
-        Self::of_reply(reply, &Wanted { records: Some(records), paths, each, visit: Some(visit) })
+    /// Hands the text of each record of `document` to `visit`.
+    pub fn visit(document: impl BufRead, records: &str, visit: &dyn Fn(&str)) -> serde_json::Result<()> {
+        let wanted = Wanted { records: Some(records), visit: Some(visit), ..Wanted::only(&[]) };
+        let mut json = serde_json::Deserializer::from_reader(document);
+        Self::read(&mut json, &wanted).and_then(|_| json.end())
     }
 
     /// One record's values at `paths`, if it is JSON.
@@ -95,7 +103,7 @@ struct Wanted<'a> {
     records: Option<&'a str>,
     paths: &'a [&'a str],
     each: &'a [&'a str],
-    visit: Option<&'a dyn Fn(Scan)>,
+    visit: Option<&'a dyn Fn(&str)>,
 }
 
 impl<'a> Wanted<'a> {
@@ -138,6 +146,11 @@ impl<'de> Visitor<'de> for Walk<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         if self.is_at_records() {
             (self.scan.records, self.scan.is_single) = (Some(1), true);
+            if let Some(visit) = self.wanted.visit {
+                let members = BTreeMap::<String, Box<RawValue>>::deserialize(MapAccessDeserializer::new(map))?;
+                visit(&serde_json::to_string(&members).map_err(de::Error::custom)?);
+                return Ok(());
+            }
         }
         while let Some(key) = map.next_key::<String>()? {
             let path = if self.path.is_empty() { key } else { format!("{}.{key}", self.path) };
@@ -164,11 +177,10 @@ impl<'de> Visitor<'de> for Walk<'_> {
         while let Some(record) = items.next_element::<Box<RawValue>>()? {
             if !wanted.paths.is_empty() {
                 let mut json = serde_json::Deserializer::from_str(record.get());
-                let values = Scan::read(&mut json, &wanted).map_err(de::Error::custom)?;
-                match self.wanted.visit {
-                    Some(visit) => visit(values),
-                    None => self.scan.of_each.push(values),
-                }
+                self.scan.of_each.push(Scan::read(&mut json, &wanted).map_err(de::Error::custom)?);
+            }
+            if let Some(visit) = self.wanted.visit {
+                visit(record.get());
             }
             summer.update(record.get().as_bytes());
             count += 1;

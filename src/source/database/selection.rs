@@ -1,8 +1,13 @@
 //! What to read, as SQL: `table` and `columns`, or `query`, and the rows from a watermark on.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::ControlFlow, str::FromStr};
 
 use jiff::tz::TimeZone;
+use sqlparser::{
+    ast::{Statement, visit_relations},
+    dialect::GenericDialect,
+    parser::Parser,
+};
 
 use super::{Column, Order, Watermark};
 use crate::{
@@ -98,9 +103,29 @@ impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Table { name, .. } => write!(f, "table {}", name.0.join(".")),
-            Self::Query(_) => f.write_str("a query"),
+            Self::Query(query) => match &tables(query)[..] {
+                [] => f.write_str("a query"),
+                tables => write!(f, "a query on {}", tables.join(", ")),
+            },
         }
     }
+}
+
+/// The first few tables that a query reads, if it can be parsed. A watermark knows its source by them.
+fn tables(query: &str) -> Vec<String> {
+    const MOST: usize = 5;
+    let statements = Parser::parse_sql(&GenericDialect, query).unwrap_or_default();
+    let [Statement::Query(parsed)] = &statements[..] else { return Vec::new() };
+    let own: Vec<_> = parsed.with.iter().flat_map(|with| &with.cte_tables).map(|cte| &cte.alias.name.value).collect();
+    let mut tables = Vec::new();
+    let _ = visit_relations(&statements, |name| {
+        let name = sql::joined(name.0.iter().filter_map(|part| Some(part.as_ident()?.value.clone())), ".");
+        if !own.contains(&&name) && !tables.contains(&name) {
+            tables.push(name);
+        }
+        if tables.len() < MOST { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    tables
 }
 
 /// The parts of a name such as `sales.orders` or `sales."orders.2026"`.

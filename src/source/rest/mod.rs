@@ -12,18 +12,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::{endpoint::Endpoint, template::Values};
 use super::{
     Request, Source,
-    api::{AuthSettings, Connection, Lookback, Marks, Pages},
+    api::{AuthSettings, Connection, Holder, Lookback, Marks, Pages},
     watermark::{Tracker, Watermark},
 };
 use crate::{
     config::Fields,
     domain::{Error, Result},
     history::Mark,
-    lake::{
-        Attempt,
-        manifest::{IngestFile, Reading},
-    },
-    source::http::{Api, Reply},
+    lake::{Attempt, manifest::IngestFile},
+    source::http::Api,
 };
 
 struct Rest {
@@ -74,7 +71,7 @@ impl Source for Rest {
     }
 
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-        self.read_pages(request, None, &mut |_, _, _| Ok(()), into)
+        self.read_pages(request, None, None, into)
     }
 
     fn watermark(&self) -> Option<&Watermark> {
@@ -82,69 +79,65 @@ impl Source for Rest {
     }
 
     fn fetch_since(&self, request: &Request<'_>, tracker: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-        let Some(watermark) = &self.watermark else { return self.fetch(request, into) };
-        let (bound, mut marks) = (tracker.lower_bound(), Marks::new(watermark, tracker));
-        let mut follow = |endpoint: &Endpoint, reply: &Reply, reading: &Reading| match endpoint.holds_watermark() {
-            true => marks.follow(reply, reading),
-            false => Ok(()),
-        };
-        let files = self.read_pages(request, bound, &mut follow, into)?;
-        marks.finish().map(|()| files)
+        let bound = tracker.lower_bound();
+        self.read_pages(request, bound, self.watermark.as_ref().map(|watermark| Marks::new(watermark, tracker)), into)
     }
 }
 
 impl Rest {
-    /// Shows every reply to `look`, and keeps those that hold the pipeline's rows.
+    /// Keeps the replies that hold the pipeline's rows.
     fn read_pages(
         &self,
         request: &Request<'_>,
         bound: Option<Mark>,
-        look: &mut dyn FnMut(&Endpoint, &Reply, &Reading) -> Result<()>,
+        marks: Option<Marks<'_>>,
         into: &Attempt<'_>,
     ) -> Result<Vec<IngestFile>> {
         let values = Values { request, lookback: self.lookback, bound, parent: BTreeMap::new() };
         let first = self.endpoint.call(&values)?;
         let server = self.connection.server("the API", first.url.as_str(), None)?;
         let mut api = Api::new(server.clone(), self.auth.build(&server, &first.url)?)?.judged_by(pager::judge);
-        let mut pages = Pages::new(into);
+        let mut pages = Pages::following(into, marks);
         let Some(child) = &self.child else {
-            self.endpoint.read_all(&mut api, &values, &[], &mut |reply, reading, _| {
-                look(&self.endpoint, reply, &reading)?;
-                pages.keep(reply, reading)
-            })?;
-            return Ok(pages.files);
+            self.endpoint.read_all(&mut api, &values, &[], &mut |reply, reading, _| pages.keep(reply, reading))?;
+            return pages.finish();
         };
 
         // The parents are read to their end first, so that a cursor cannot run out while children are fetched.
         let (paths, mut parents) = (child.parent_paths(), Vec::new());
-        self.endpoint.read_all(&mut api, &values, &paths, &mut |reply, reading, scan| {
+        let column = self.watermark.as_ref().filter(|_| self.endpoint.holds_watermark()).map(|held| &*held.column);
+        let wanted: Vec<_> = paths.iter().copied().chain(column).collect();
+        self.endpoint.read_all(&mut api, &values, &wanted, &mut |reply, reading, scan| {
             if reading.rows != Some(scan.of_each.len() as u64) {
                 return Err(Error::config(format!("{}: a `child` needs its parents as a JSON list", reply.origin())));
             }
-            look(&self.endpoint, reply, &reading)?;
             for record in &scan.of_each {
                 let value = |path: &&str| {
                     let missing =
                         || Error::refused(format!("{}: a record has no `{path}`, which `child` needs", reply.origin()));
                     Ok((format!("parent.{path}"), record.text(path).ok_or_else(missing)?))
                 };
-                parents.push(paths.iter().map(value).collect::<Result<BTreeMap<_, _>>>()?);
+                let marks = pages.marks.as_mut().filter(|_| column.is_some());
+                let holder = marks.map_or(Ok(Holder::Record), |marks| marks.follow_parent(record))?;
+                parents.push((paths.iter().map(value).collect::<Result<BTreeMap<_, _>>>()?, holder));
             }
             Ok(())
         })?;
         let mut seen = BTreeSet::new();
-        for parent in parents.into_iter().filter(|parent| seen.insert(parent.clone())) {
+        for (parent, holder) in parents.into_iter().filter(|(parent, _)| seen.insert(parent.clone())) {
+            if let Some(marks) = &mut pages.marks {
+                marks.holder = holder;
+            }
             let values = Values { request, lookback: self.lookback, bound, parent };
             if child.call(&values)?.url.origin() != first.url.origin() {
                 return Err(Error::config("the `child` is on another host")
                     .with_remedy("credentials go only to the host of `url`"));
             }
             child.read_all(&mut api, &values, &[], &mut |reply, mut reading, _| {
-                look(child, reply, &reading)?;
                 reading.add = values.parent.clone();
                 pages.keep(reply, reading)
             })?;
         }
-        Ok(pages.files)
+        pages.finish()
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     config::Fields,
     domain::{Error, Result},
     history::Mark,
-    source::watermark::Watermark,
+    source::watermark::{Server, Watermark},
 };
 
 pub const PLACEHOLDERS: [&str; 4] = ["watermark", "watermark_date", "watermark_epoch", "watermark_epoch_ms"];
@@ -25,7 +25,7 @@ pub fn read(fields: &mut Fields<'_>, endpoint: Option<&Endpoint>, child: Option<
             "needs a `start`, since the first request cannot leave its placeholder out",
             "write `watermark: { column: …, start: … }`, or make the placeholder a parameter's whole value",
         ),
-        _ => return watermark.map(Watermark::allowing_exclusive_bound),
+        _ => return watermark.map(|watermark| watermark.served_by(Server::LooseApi)),
     };
     fields.report("watermark", problem, remedy);
     None

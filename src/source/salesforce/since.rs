@@ -7,7 +7,7 @@ use crate::{
     config::Fields,
     domain::{Error, Result},
     history::Mark,
-    source::watermark::Watermark,
+    source::watermark::{Server, Watermark},
 };
 
 pub const PLACEHOLDER: &str = "{watermark}";
@@ -16,7 +16,7 @@ pub fn read(fields: &mut Fields<'_>, soql: Option<&Soql>) -> Option<Watermark> {
     let (is_set, watermark) = (fields.node("watermark").is_some(), Watermark::read(fields));
     let (problem, remedy) = match soql? {
         Soql::Object(_) if is_set && soql?.has_window() => ("does not go with `window_field`", "remove one of them"),
-        Soql::Object(_) => return watermark,
+        Soql::Object(_) => return watermark.map(|watermark| watermark.served_by(Server::Api)),
         Soql::Written(query) => match (query.contains(PLACEHOLDER), is_set) {
             (false, false) => return None,
             (false, true) => ("is never sent", "write it into the query, as in `WHERE SystemModstamp >= {watermark}`"),
@@ -25,7 +25,7 @@ pub fn read(fields: &mut Fields<'_>, soql: Option<&Soql>) -> Option<Watermark> {
                 "needs a `start`, since the first query cannot leave its placeholder out",
                 "write `watermark: { column: SystemModstamp, start: 2000-01-01T00:00:00Z }`",
             ),
-            (true, true) => return watermark.map(Watermark::allowing_exclusive_bound),
+            (true, true) => return watermark.map(|watermark| watermark.served_by(Server::LooseApi)),
         },
     };
     fields.report("watermark", problem, remedy);

@@ -1,17 +1,21 @@
 //! `watermark:` on a source, and where a batch starts reading.
 
+mod digests;
+mod origin;
+mod overlap;
 mod tracker;
 
 pub use tracker::Tracker;
 
-use super::Memory;
+use self::{digests::Landed, overlap::Overlap};
 use crate::{
-    config::{Fields, FromNode, Node, Period, Place, Value},
-    domain::{BatchId, Error, Result},
+    config::{Fields, FromNode, Node, Place, Value},
+    domain::{Error, Result},
     history::{
         Mark,
         position::{Checkpoint, Stretch},
     },
+    storage::Lake,
 };
 
 #[derive(Clone)]
@@ -20,36 +24,38 @@ pub struct Watermark {
     pub column: String,
     /// Where the first batch begins. Without it, that batch reads everything.
     pub start: Option<Mark>,
-    pub overlap: Option<Overlap>,
+    overlap: Option<Overlap>,
+    server: Server,
     pub place: Place,
 }
 
-/// How far behind the watermark a batch starts, to catch rows that committed late.
-#[derive(Clone, Copy)]
-pub enum Overlap {
-    Seconds(u64),
-    Ids(u64),
-    /// A second for times, and nothing for numbers.
-    Least,
+/// What answers a read, and so how far its answer can be trusted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Server {
+    /// A row that it leaves out is gone.
+    Database,
+    /// It keeps to the bound, but may miss a row that it gives the next time.
+    Api,
+    /// An API whose request the user wrote. It may also round the bound, exclude it, or apply it to another field.
+    LooseApi,
 }
 
 impl Watermark {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
         let node = fields.node("watermark")?;
-        let place = node.place.clone();
+        let (place, server) = (node.place.clone(), Server::Database);
         if matches!(node.value, Value::Text { .. }) {
-            return Some(Self { column: fields.optional("watermark")?, start: None, overlap: None, place });
+            return Some(Self { column: fields.optional("watermark")?, start: None, overlap: None, server, place });
         }
         fields.section("watermark", |fields| {
             let (start, overlap) = (fields.optional("start"), fields.optional("overlap"));
-            Some(Self { column: fields.required("column")?, start, overlap, place })
+            Some(Self { column: fields.required("column")?, start, overlap, server, place })
         })
     }
 
-    /// For a server that may leave out the rows at the bound itself.
     #[must_use]
-    pub fn allowing_exclusive_bound(self) -> Self {
-        Self { overlap: self.overlap.or(Some(Overlap::Least)), ..self }
+    pub fn served_by(self, server: Server) -> Self {
+        Self { server, ..self }
     }
 
     /// For records that all lack the column, so that the watermark could never move.
@@ -58,71 +64,73 @@ impl Watermark {
         error.with_remedy("spell it as the source does, in the same case and with dots for a nested field")
     }
 
-    /// A batch that replaces its own rows must read them all again, so it starts where it first did.
-    pub(super) fn tracker(&self, memory: &Memory, batch: &BatchId, origin: &str) -> Result<Tracker> {
-        let current = memory.positions.watermark(memory.reset.epoch);
-        if let Some(other) = current.filter(|stretch| !stretch.column.eq_ignore_ascii_case(&self.column)) {
-            let message =
-                format!("the watermark is on `{}` now, but stands at a value of `{}`", self.column, other.column);
-            return Err(self.place.error(message).with_remedy("start over with `medalist state --reset`"));
-        }
-        if let Some(other) = current.filter(|stretch| stretch.origin != origin) {
-            tracing::warn!(
-                "the watermark was reached in {}, and the source is now {origin}; if its earlier rows have not \
-                 landed, use `medalist state --reset`",
-                other.origin
-            );
-        }
-        let beginning = |start: Checkpoint, continues, bound| Stretch {
+    /// Goes on from `current`, the committed stretch. With none since the last reset, it begins at that reset's `to`.
+    pub(super) fn tracker(
+        &self,
+        current: Option<&Stretch>,
+        to: Option<Mark>,
+        origin: &str,
+        ingest: &dyn Lake,
+    ) -> Result<Tracker> {
+        let (mark, bound, landed) = match current {
+            Some(current) => {
+                self.check_same_source(current, origin)?;
+                let bound = self.bound_after(&current.end)?;
+                (current.end.mark, bound, Landed::read(current, bound, ingest)?)
+            }
+            None => (to.or(self.start), to.or(self.start), Landed::default()),
+        };
+        let stretch = Stretch {
             column: self.column.clone(),
             origin: origin.to_owned(),
-            continues,
+            continues: current.is_some(),
+            start: Checkpoint { mark, ..Checkpoint::default() },
             bound,
-            end: Checkpoint { mark: current.map_or(start.mark, |current| current.end.mark), rows: Vec::new() },
-            start,
+            end: Checkpoint::default(),
+            has_late_rows: false,
         };
-        let chosen = memory.reset.to.or(self.start);
-        // A reset takes a batch further back, but never forward.
-        let is_earlier = |stretch: &Stretch| {
-            stretch.bound.map(Mark::rank) <= chosen.map(Mark::rank) && stretch.column.eq_ignore_ascii_case(&self.column)
-        };
-        let own = memory.positions.of_batch(batch.as_str()).filter(|_| memory.replaces);
-        let stretch = match (own.and_then(|own| Some((own.epoch, own.stretch()?))), current) {
-            (Some((epoch, own)), _) if epoch >= memory.reset.epoch || is_earlier(own) => {
-                beginning(own.start.clone(), own.continues, own.bound)
-            }
-            (None, Some(current)) => {
-                beginning(current.end.clone(), true, current.end.mark.map(|mark| self.behind(mark)).transpose()?)
-            }
-            _ => beginning(Checkpoint { mark: chosen, rows: Vec::new() }, false, chosen),
-        };
-        Ok(Tracker::new(self.clone(), stretch))
+        Ok(Tracker::new(self.clone(), stretch, landed))
     }
 
-    fn behind(&self, mark: Mark) -> Result<Mark> {
-        match (self.overlap, mark.is_time()) {
-            (None, _) | (Some(Overlap::Least), false) => Ok(mark),
-            (Some(Overlap::Least), true) => Ok(mark.back(1)),
-            (Some(Overlap::Seconds(amount)), true) | (Some(Overlap::Ids(amount)), false) => Ok(mark.back(amount)),
-            (_, true) => Err(self.misfit("times", "give it a unit, as in 10m")),
-            (_, false) => Err(self.misfit("numbers", "give it in the column's own unit, as in 600")),
+    /// True if the first release read `current` from an API, and so kept no digests. Its replies then stand in for them.
+    pub(super) fn needs_replies_of(&self, current: &Stretch) -> bool {
+        self.server != Server::Database && current.end.known_from.is_none() && current.side_file().is_none()
+    }
+
+    /// Another source's rows below the mark would never be read.
+    fn check_same_source(&self, current: &Stretch, origin: &str) -> Result<()> {
+        if !current.column.eq_ignore_ascii_case(&self.column) {
+            let message =
+                format!("the watermark is on `{}` now, but stands at a value of `{}`", self.column, current.column);
+            return Err(self.place.error(message).with_remedy("start over with `medalist state --reset`"));
         }
+        let (before, now) = (origin::without_window(&current.origin), origin::without_window(origin));
+        if let Some(mark) = current.end.mark.filter(|_| origin::is_another(before, now)) {
+            let message = format!("the watermark reached {mark} in {before}, but the source is now {now}");
+            return Err(self.place.error(message).with_remedy(format!(
+                "read it from its start after `medalist state --reset`; if it holds the same rows under a new name, \
+                 go on with `{}`",
+                reset_to(Some(mark))
+            )));
+        } else if before != now {
+            tracing::info!("the watermark was reached in {before}, and goes on in {now}");
+        }
+        Ok(())
     }
+}
 
-    fn misfit(&self, held: &str, remedy: &str) -> Error {
-        self.place.error(format!("`overlap` does not fit `{}`, which holds {held}", self.column)).with_remedy(remedy)
+/// The command that makes the next read begin at `mark`.
+fn reset_to(mark: Option<Mark>) -> String {
+    match mark.map(|mark| mark.to_string()) {
+        None => "medalist state --reset".to_owned(),
+        // By itself, a negative number would be taken for a flag.
+        Some(mark) if mark.starts_with('-') => format!("medalist state --reset --to={mark}"),
+        Some(mark) => format!("medalist state --reset --to {mark}"),
     }
 }
 
 impl FromNode for Mark {
     fn from_node(node: &Node, key: &str) -> Result<Self> {
         node.parsed(key)
-    }
-}
-
-impl FromNode for Overlap {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        let time = |_| node.parsed(key).map(|Period(length)| Self::Seconds(length.as_secs().unsigned_abs()));
-        node.parsed(key).map(Self::Ids).or_else(time)
     }
 }

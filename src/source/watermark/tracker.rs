@@ -1,64 +1,67 @@
 //! Follows the watermark column through one extract.
 //!
-//! A batch reads from its start inclusively, so that a row with an equal value is never skipped. The rows at that edge
-//! would then land in every batch, so their digests are remembered, and those that have not changed are left out.
-
-use std::{
-    cmp::Reverse,
-    collections::{BinaryHeap, HashMap},
-};
+//! A read starts behind the watermark, so that a row which commits late is not skipped. The rows of that overlap would
+//! then land in every batch, so their digests are remembered, and those that have not changed are left out.
 
 use jiff::{SignedDuration, Timestamp};
-use sha2::{Digest, Sha256};
 
-use super::Watermark;
+use super::{
+    Server, Watermark,
+    digests::{Entry, Landed, Met, digest},
+    overlap::NextBound,
+};
 use crate::{
     domain::{Error, Result, wording::count},
     history::{
         Mark,
         position::{Checkpoint, Stretch},
     },
+    lake::Attempt,
 };
 
-/// Rows at the edge beyond this many land again, which silver absorbs. It bounds the size of a ledger row.
-const REMEMBERED_ROWS: usize = 1000;
 /// How far ahead of UTC a clock can be.
 const EASTMOST_ZONE: SignedDuration = SignedDuration::from_hours(14);
-
-type RowDigest = [u8; 8];
 
 pub struct Tracker {
     settings: Watermark,
     stretch: Stretch,
     reached: Option<Mark>,
+    next_bound: NextBound,
     began: Timestamp,
-    /// How often each row of the edge has landed before.
-    landed: HashMap<RowDigest, u32>,
-    /// The highest rows by rank, the lowest of them on top.
-    edge: BinaryHeap<Reverse<(i128, RowDigest)>>,
+    landed: Landed,
+    met: Met,
+    /// The ranks, cut to 64 bits, at which a late row came. A row that is no longer met there may have become that one.
+    /// `None` if no row that is not met is expected back.
+    disturbed: Option<Vec<u64>>,
     unmarked: u64,
     unreadable: bool,
     any_readable: bool,
 }
 
 impl Tracker {
-    /// The watermark will not end below the end that `stretch` has now.
-    pub(super) fn new(settings: Watermark, stretch: Stretch) -> Self {
-        let mut landed = HashMap::new();
-        for digest in stretch.start.rows.iter().filter_map(|text| hex::decode(text).ok()?.try_into().ok()) {
-            *landed.entry(digest).or_default() += 1;
-        }
+    /// The watermark will not end below the start of `stretch`.
+    pub(super) fn new(settings: Watermark, stretch: Stretch, landed: Landed) -> Self {
         Self {
-            settings,
-            reached: stretch.end.mark,
-            stretch,
+            reached: stretch.start.mark,
+            next_bound: NextBound::new(stretch.bound, settings.server),
             began: Timestamp::now(),
             landed,
-            edge: BinaryHeap::new(),
+            met: Met::default(),
+            disturbed: (settings.server != Server::Database).then(Vec::new),
             unmarked: 0,
             unreadable: false,
             any_readable: false,
+            settings,
+            stretch,
         }
+    }
+
+    /// Takes the rows whose content `list` shows for those that have landed.
+    pub fn recall(&mut self, list: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<()>) -> Result<()> {
+        let mut digests = Vec::new();
+        list(&mut |content| digests.push(digest(content)))?;
+        self.landed = Landed::of(digests);
+        Ok(())
     }
 
     /// The source must give every row at or above this, and every row with no value. It may give more.
@@ -66,34 +69,49 @@ impl Tracker {
         self.stretch.bound
     }
 
-    /// Moves the watermark by a row that is kept in any case, as in an API's reply.
-    pub fn note(&mut self, value: Option<&str>) -> Result<()> {
-        self.follow(value).map(drop)
-    }
-
     /// Moves the watermark by a row, and says whether the batch needs it. Equal rows must have equal `content`.
     pub fn admit(&mut self, value: Option<&str>, content: &[u8]) -> Result<bool> {
-        let rank = self.follow(value)?.map_or(i128::MAX, Mark::rank);
-        if self.stretch.bound.is_some_and(|bound| rank < bound.rank()) {
-            return Ok(false);
-        }
-        let is_high =
-            self.edge.len() < REMEMBERED_ROWS || self.edge.peek().is_some_and(|Reverse((low, _))| rank > *low);
-        if !is_high && self.landed.is_empty() {
-            return Ok(true);
-        }
-        let digest = Sha256::digest(content).first_chunk().copied().unwrap_or_default();
-        if is_high {
-            self.edge.push(Reverse((rank, digest)));
-            if self.edge.len() > REMEMBERED_ROWS {
-                self.edge.pop();
-            }
-        }
-        let copies_left = self.landed.get_mut(&digest).filter(|copies| **copies > 0);
-        Ok(copies_left.map(|copies| *copies -= 1).is_none())
+        let mark = self.follow(value)?;
+        self.is_new(mark, content)
     }
 
-    fn follow(&mut self, value: Option<&str>) -> Result<Option<Mark>> {
+    /// Says whether the batch needs a row that has no mark but its parent's, which was shown to [`Tracker::follow`].
+    pub fn admit_child(&mut self, parent: Option<Mark>, content: &[u8]) -> Result<bool> {
+        // It may have replaced a row at any earlier mark of its parent.
+        self.disturbed = None;
+        self.is_new(parent, content)
+    }
+
+    fn is_new(&mut self, mark: Option<Mark>, content: &[u8]) -> Result<bool> {
+        let rank = mark.map_or(i128::MAX, Mark::rank);
+        if self.settings.server != Server::LooseApi && self.stretch.bound.is_some_and(|bound| rank < bound.rank()) {
+            return Ok(false);
+        }
+        let is_met_again = rank >= self.lowest_met_again();
+        let digest = (is_met_again || !self.landed.is_empty()).then(|| digest(content));
+        if digest.is_some_and(|digest| is_met_again && self.met.add(Entry { rank, digest })) {
+            self.next_bound.raise(&self.settings, self.reached)?;
+            self.met.make_room(self.lowest_met_again())?;
+        }
+        if digest.is_some_and(|digest| self.landed.take(digest)) {
+            return Ok(false);
+        }
+        if self.stretch.start.rank().is_some_and(|start| rank <= start) {
+            self.stretch.has_late_rows = true;
+            if let Some(ranks) = self.disturbed.as_mut().filter(|ranks| ranks.last() != Some(&(rank as u64))) {
+                ranks.push(rank as u64);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Nobody knows what a loose API will make of the next bound, so all of its rows are remembered.
+    fn lowest_met_again(&self) -> i128 {
+        if self.settings.server == Server::LooseApi { i128::MIN } else { self.next_bound.rank() }
+    }
+
+    /// Moves the watermark by a record's value, and gives its mark.
+    pub fn follow(&mut self, value: Option<&str>) -> Result<Option<Mark>> {
         let Some(mark) = value.and_then(|text| text.parse::<Mark>().ok()) else {
             self.unmarked += 1;
             self.unreadable |= value.is_some();
@@ -116,11 +134,15 @@ impl Tracker {
         if !is_ahead && self.reached.is_none_or(|reached| reached.rank() < mark.rank()) {
             self.reached = Some(mark);
         }
+        self.next_bound.meet(mark);
         Ok(Some(mark))
     }
 
-    pub(in crate::source) fn finish(self) -> Result<Stretch> {
-        let Self { settings, stretch, reached, .. } = self;
+    /// Leaves what the next read must know in `into`, the attempt that has the rows.
+    pub(in crate::source) fn finish(mut self, into: &Attempt<'_>) -> Result<Stretch> {
+        self.next_bound.raise(&self.settings, self.reached)?;
+        let lowest = self.lowest_met_again();
+        let Self { settings, stretch, reached, next_bound, landed, mut met, .. } = self;
         if self.unreadable && !self.any_readable && reached.is_none() {
             return Err(unusable(&settings));
         }
@@ -128,10 +150,14 @@ impl Tracker {
             let rows = count(self.unmarked, "row");
             tracing::warn!("`{}` has no number or time in {rows}, which each batch looks at again", settings.column);
         }
-        let next_bound = reached.map(|mark| settings.behind(mark)).transpose()?.map(Mark::rank);
-        let met_again = self.edge.into_iter().filter(|Reverse((rank, _))| Some(*rank) >= next_bound);
-        let end =
-            Checkpoint { mark: reached, rows: met_again.map(|Reverse((_, digest))| hex::encode(digest)).collect() };
+        if let Some((mut disturbed, start)) = self.disturbed.zip(stretch.start.rank()) {
+            disturbed.sort_unstable();
+            let overlap = next_bound.rank()..=start;
+            let was_missed = |rank| overlap.contains(&rank) && disturbed.binary_search(&(rank as u64)).is_err();
+            landed.pass_on(was_missed, &mut met)?;
+        }
+        let digests = met.store(lowest, into)?;
+        let end = Checkpoint { mark: reached, rows: Vec::new(), known_from: next_bound.mark, digests };
         Ok(Stretch { end, ..stretch })
     }
 }

@@ -18,6 +18,7 @@ pub struct Findings {
     /// The delimiter, and the header's line.
     pub table: OnceLock<(u8, Option<u64>)>,
     pub skipped_lines: OnceLock<u64>,
+    pub omitted: OnceLock<u64>,
 }
 
 impl Findings {

@@ -13,6 +13,7 @@ mod grid;
 mod header;
 mod input;
 mod json;
+mod omit;
 mod reshape;
 mod sample;
 mod stated;
@@ -72,6 +73,11 @@ impl Layout<'_> {
     /// How the file was saved. It is complete once the last record has been cut.
     pub fn detected(&self, origin: &str) -> Detected {
         self.findings.detected(origin, self.format)
+    }
+
+    /// How many records were passed over as [`Reading::omit`] asks, once the last one has been cut.
+    pub fn omitted(&self) -> u64 {
+        self.findings.omitted.get().copied().unwrap_or_default()
     }
 }
 
@@ -137,7 +143,7 @@ pub fn open<'a>(
     for (name, column) in shape.header().iter().flat_map(|header| &header.names) {
         added.check_free(name, column).map_err(|error| error.within(origin))?;
     }
-    Ok((cutter, Layout { shape, reading, added, format, findings }))
+    Ok((omit::without(&reading.omit, cutter, &findings), Layout { shape, reading, added, format, findings }))
 }
 
 /// Adds the names in a file's header, or in its first records, to `survey`.

@@ -38,6 +38,9 @@ fn each_reading_gives_its_rows_and_previews_its_columns() {
             r#"{"range":"A:Z","values":[[],["a",2026],["x"],[ ],["",7.10],[true,null,"","far"]]}"#,
             "A|_2026|COLUMN_4 / x|∅|∅ / ∅|7.10|∅ / true|∅|far",
         ),
+        (r#""format":"json","rows":4,"omit":"1,3-4""#, r#"[{"x":1},{"a":2},7,{"a":4}]"#, "A / 2"),
+        (r#""format":"json_lines","rows":2,"omit":"1""#, "\n{\"a\":1}\n\n{\"a\":2}", "A / 2"),
+        (r#""format":"csv","rows":3,"omit":"2""#, "a,b\n\"1\n\",1\n\n2,2\n3,3", "A|B / 1\n|1 / 3|3"),
         (r#""format":"grid","records":"values""#, r#"{"range":"A:Z"}"#, ""),
         (r#""format":"grid","drop":["a"],"add":{"tab":"T"}"#, r#"[["a","b"],[1,2]]"#, "B|TAB / 2|T"),
     ] {
@@ -70,6 +73,7 @@ fn clashes_and_miscounts_are_refused() {
         (GRID, r#"[["a"],{"a":1}]"#, "record 2: the row is not"),
         (r#""format":"json","unwrap":"node""#, r#"[{"node":null}]"#, r#"no object under "node""#),
         (r#""format":"json","rows":2"#, "[{}]", "the source counted 2 rows, but staging read 1"),
+        (r#""format":"json","rows":2,"omit":"2""#, "[{}]", "the source counted 2 rows, but staging read 1"),
         (r#""format":"json","records":"d","rows":1"#, "{}", "staging read 0"),
         (r#""format":"json","records":"d""#, "Busy now", "not valid JSON"),
     ] {
