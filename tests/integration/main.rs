@@ -22,6 +22,7 @@ mod hidden_columns;
 mod history;
 mod incremental;
 mod inspect;
+mod late_rows;
 mod lineage;
 mod loading;
 mod logs;

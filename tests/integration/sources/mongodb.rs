@@ -112,8 +112,8 @@ fn a_watermark_skips_nothing_and_repeats_nothing() {
     mongo.insert(
         "c",
         [
-            doc! {"_id": id(0, 5), "name": "a", "meta": {"at": at("08:00:00")}, "n": 9},
-            doc! {"_id": id(9, 5), "name": "b", "meta": {"at": at("09:00:00")}, "n": 10_i64},
+            doc! {"_id": id(4000, 5), "name": "a", "meta": {"at": at("08:00:00")}, "n": 9},
+            doc! {"_id": id(4009, 5), "name": "b", "meta": {"at": at("09:00:00")}, "n": 10_i64},
         ],
     );
     let pipeline = |(table, column)| {
@@ -126,12 +126,13 @@ fn a_watermark_skips_nothing_and_repeats_nothing() {
     mongo.insert(
         "c",
         [
-            doc! {"_id": id(9, 1), "name": "equal", "meta": {"at": at("09:00:00")}, "n": 10.0},
+            doc! {"_id": id(4009, 1), "name": "equal", "meta": {"at": at("09:00:00")}, "n": 10.0},
             doc! {"_id": "text", "name": "lacking"},
-            doc! {"_id": id(10, 1), "name": "null", "meta": {"at": null}, "n": null},
-            doc! {"_id": id(11, 1), "name": "other", "meta": {"at": "2026-01-15T09:30:00Z"}, "n": decimal("1.1E+3")},
-            doc! {"_id": id(12, 1), "name": "list", "meta": [{"at": at("01:00:00")}], "n": [1]},
-            doc! {"_id": id(1, 1), "name": "below", "meta": {"at": at("08:30:00")}, "n": 2},
+            doc! {"_id": id(4010, 1), "name": "null", "meta": {"at": null}, "n": null},
+            doc! {"_id": id(4011, 1), "name": "other", "meta": {"at": "2026-01-15T09:30:00Z"}, "n": decimal("1.1E+3")},
+            doc! {"_id": id(4012, 1), "name": "list", "meta": [{"at": at("01:00:00")}], "n": [1]},
+            doc! {"_id": id(4001, 1), "name": "late", "meta": {"at": at("08:30:00")}, "n": 2},
+            doc! {"_id": id(1, 1), "name": "below", "meta": {"at": at("07:30:00")}, "n": -2},
         ],
     );
     for batch in [DAY2, DAY3] {
@@ -139,7 +140,7 @@ fn a_watermark_skips_nothing_and_repeats_nothing() {
     }
     for table in pipelines.keys() {
         let names = project.rows(&format!("SELECT NAME FROM BRONZE.{table} ORDER BY BATCH_ID, NAME"));
-        assert_eq!(names, ["a", "b", "equal", "lacking", "list", "null", "other"], "{table}");
+        assert_eq!(names, ["a", "b", "equal", "lacking", "late", "list", "null", "other"], "{table}");
     }
 }
 

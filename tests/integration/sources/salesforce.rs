@@ -203,12 +203,34 @@ fn a_watermark_is_written_as_its_field_needs() {
         server.requests().iter().filter_map(query).collect()
     };
     let all = "SELECT Id,SystemModstamp FROM Case";
-    assert_eq!(asked(&time), [all, &format!("{all} WHERE SystemModstamp >= 2026-01-15T09:00:05Z")]);
+    assert_eq!(asked(&time), [all, &format!("{all} WHERE SystemModstamp >= 2026-01-15T08:00:05Z")]);
     assert_eq!(asked(&bulk), [all, &format!("{all} WHERE SystemModstamp >= 2026-01-15T09:00:02Z")]);
-    assert_eq!(asked(&date)[1], "SELECT Id,Due__c FROM Case WHERE (Due__c >= 2026-01-10 OR Due__c = null)");
+    assert_eq!(asked(&date)[1], "SELECT Id,Due__c FROM Case WHERE (Due__c >= 2026-01-09 OR Due__c = null)");
     let bounds: Vec<_> = asked(&written).iter().map(|query| query.split_once("> ").unwrap().1.to_owned()).collect();
-    assert_eq!(bounds, ["2020-01-01T00:00:00Z", "2026-01-15T09:00:04Z"]);
+    assert_eq!(bounds, ["2020-01-01T00:00:00Z", "2026-01-15T08:00:05Z"]);
+    let counts: Vec<_> = (0..4).map(|n| format!("(SELECT COUNT(*) FROM BRONZE.T{n}) AS N{n}")).collect();
+    assert_eq!(project.rows(&format!("SELECT {}", counts.join(", "))), ["1|1|1|1"]);
 
     project.pipeline(json!({"source": of(&time, json!({"watermark": "CreatedDate", "window_field": "CreatedDate"}))}));
     project.medalist(&["validate"]).exits(2).says(&["does not go with `window_field`"]);
+}
+
+#[test]
+fn a_late_record_lands_and_attributes_make_none_new() {
+    let (mut world, mut queries) = (World::with_records(1), 0);
+    let server = Server::start(move |request| {
+        if !request.path.ends_with("/query") {
+            return org(&mut world, request);
+        }
+        queries += 1;
+        let attributes = json!({"url": format!("/services/data/v6{queries}.0")});
+        let record = |(id, time)| {
+            json!({"attributes": attributes, "Id": id, "Owner": {"attributes": attributes, "Name": "Ana"},
+                   "SystemModstamp": format!("2026-01-15T{time}:00.000+0000")})
+        };
+        let records = [("first", "09:00"), ("late", "08:30")].map(record);
+        Response::json(200, json!({"totalSize": queries, "done": true, "records": records[..queries]}))
+    });
+    let project = run_twice(&[with(source(&server.url, SECRET), json!({"watermark": "SystemModstamp"}))]);
+    assert_eq!(project.rows("SELECT ID FROM BRONZE.T0 ORDER BY BATCH_ID"), ["first", "late"]);
 }

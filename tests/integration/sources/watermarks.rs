@@ -22,7 +22,7 @@ fn api(request: &Request) -> Response {
     match &*request.path {
         "/lines" => Response::new(200, "application/x-ndjson", "{\"at\":\"2026-01-15T00:00:10Z\"}\n\n{\"at\":null}\n"),
         "/csv" => Response::new(200, "text/csv", "note,Seq\n\"a,\nb\",1.2E1\nc,9\nd,\n"),
-        "/single" | "/10" | "/9" => Response::json(200, json!({"data": {"id": 77}})),
+        "/single" | "/10" | "/9" => Response::json(200, json!({"data": {"id": 777}})),
         _ => Response::new(200, "application/json", LIST),
     }
 }
@@ -48,11 +48,13 @@ fn the_second_batch_asks_from_where_the_first_ended() {
         };
         server.requests().into_iter().filter(|request| request.path == path).map(text).collect()
     };
-    assert_eq!(asked("/time"), ["a=1;", "since=2026-01-15T08:00:04Z;a=1;"]);
-    assert_eq!(asked("/body"), [r#"{"a":1}"#, r#"{"a":1,"id":{"gt":10}}"#]);
+    assert_eq!(asked("/time"), ["a=1;", "since=2026-01-15T07:00:05Z;a=1;"]);
+    assert_eq!(asked("/body"), [r#"{"a":1}"#, r#"{"a":1,"id":{"gt":0}}"#]);
     assert_eq!(asked("/lines"), ["", "s=1768435150;ms=1768435150000;day=2026-01-14;"]);
-    assert_eq!(asked("/csv"), ["from=3;", "from=12;"]);
-    assert_eq!([asked("/single"), asked("/9")], [["", "n=77;"]; 2]);
+    assert_eq!(asked("/csv"), ["from=3;", "from=3;"]);
+    assert_eq!([asked("/single"), asked("/9")], [["", "n=477;"]; 2]);
+    let counts: Vec<_> = (0..6).map(|n| format!("(SELECT COUNT(*) FROM BRONZE.T{n}) AS N{n}")).collect();
+    assert_eq!(project.rows(&format!("SELECT {}", counts.join(", "))), ["2|2|2|3|1|2"]);
     assert_eq!(project.read(&project.files(".medalist/ingest/acme/p0/**/page-*")[0]), LIST);
 }
 

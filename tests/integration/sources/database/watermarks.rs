@@ -46,7 +46,7 @@ fn no_row_is_skipped_or_doubled(database: &Database) {
     let tables = ["BRONZE.LATE", "SILVER.LATE", "BRONZE.EDGE", "BRONZE.FLOATS"];
     let ids = tables.map(|table| format!("({IDS} {table}) AS {}", table.replace('.', "_")));
     let ids = project.rows(&format!("SELECT {}", ids.join(", ")));
-    assert_eq!(ids, ["1,2,3,4,5,6,7|1,2,3,4,5,6,7|1,2,5,6,7|1,2,5,6,7"]);
+    assert_eq!(ids, ["1,2,3,4,5,6,7|1,2,3,4,5,6,7|1,2,3,4,5,6,7|1,2,3,4,5,6,7"]);
 }
 
 /// The old rows are more than the relay would pass.
