@@ -7,6 +7,7 @@ mod dialect;
 mod domain;
 mod engine;
 mod export;
+mod format;
 mod history;
 mod lake;
 mod load;

@@ -2,17 +2,16 @@
 
 use memchr::{memchr2, memchr3};
 
-use super::{
-    Job,
-    record_hash::Hasher,
-    row::{Fault, Row, oversized},
-    settings::MB,
-};
+use super::{Job, record_hash::Hasher};
 use crate::{
     domain::{
         HashSum,
         naming::{METADATA, RECORD_KEY},
         sql::utc_text,
+    },
+    format::{
+        row::{Fault, Row, oversized},
+        settings::MB,
     },
     lake::manifest::StagedColumn,
 };
@@ -58,7 +57,7 @@ impl Encoder {
                 .iter()
                 .map(|key| columns.iter().position(|column| column.name == *key))
                 .collect(),
-            max_value_size: job.settings.max_value_size,
+            max_value_size: job.settings.reader.max_value_size,
             scratch: Vec::new(),
         }
     }

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, select, unbounded};
 
-use super::{
-    Job, encode,
-    read::{self, Cutter, Layout, Record},
-    settings::MB,
-    unpack,
-    worker::Chunk,
-};
+use super::{Job, encode, worker::Chunk};
 use crate::{
     domain::{
         Error, Result,
         wording::{count, thousands},
+    },
+    format::{
+        read::{self, Cutter, Layout, Record},
+        settings::MB,
+        unpack,
     },
     lake::manifest::{Detected, IngestFile},
 };
@@ -68,9 +67,10 @@ impl<'a> Feed<'a> {
         for (ingested, labels) in job.ingest.files.iter().zip(job.members) {
             let source = job.ingest_attempt.open(&ingested.stored)?;
             let (cut_before, mut omitted) = (records_cut, 0);
-            let members = unpack::members(source, &ingested.origin, &ingested.reading, job.settings);
+            let members = unpack::members(source, &ingested.origin, &ingested.reading, &job.settings.reader);
             for (member, label) in members.zip(labels) {
-                let (mut cutter, layout) = read::open(member?.source, &label.origin, &label.reading, job.settings)?;
+                let (mut cutter, layout) =
+                    read::open(member?.source, &label.origin, &label.reading, &job.settings.reader)?;
                 let line_ending = encode::line_ending(job, &ingested.stored.name);
                 let file = Arc::new(SourceFile { origin: &label.origin, layout, line_ending });
                 while let Some((bytes, records)) = cut_block(cutter.as_mut(), job.settings.block_size)? {

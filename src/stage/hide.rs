@@ -3,7 +3,6 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use super::row::Row;
 use crate::{
     config::{Fields, Lazy, Value, choice},
     domain::{
@@ -11,6 +10,7 @@ use crate::{
         naming::{self, ConfiguredColumn},
         wording,
     },
+    format::row::Row,
     lake::manifest::StagedColumn,
 };
 

@@ -4,20 +4,16 @@
 //! guessed from the start of each file. A pass that meets another one stops writing and reads on to learn them all,
 //! and a second pass writes a fresh attempt.
 
-mod columns;
 mod encode;
 mod feed;
 mod hide;
 mod parts;
 mod pass;
-mod read;
 mod record_hash;
 mod rejects;
-mod row;
 mod settings;
 #[cfg(test)]
 mod tests;
-mod unpack;
 mod worker;
 
 use std::{io::Read, iter::successors};
@@ -26,9 +22,15 @@ use jiff::{Timestamp, Unit};
 pub use settings::Settings;
 use tracing::{info, warn};
 
-use self::{columns::Survey, pass::Outcome, unpack::Label};
+use self::pass::Outcome;
 use crate::{
     domain::{AttemptId, BatchId, Error, Result, RunId, wording::count},
+    format::{
+        changed_meanwhile,
+        columns::{Columns, Survey},
+        read,
+        unpack::{self, Label},
+    },
     lake::{
         Attempt, PipelineFolder,
         manifest::{FORMAT_VERSION, IngestManifest, Reading, Receipt, StageManifest, StagedColumn},
@@ -91,7 +93,7 @@ fn stage_as(
 ) -> Result<StageManifest> {
     let (ingest_attempt, staged) =
         (folder.ingested(&ingest.batch_id).attempt(&ingest.attempt), folder.staged(&ingest.batch_id));
-    let mut survey = Survey::new(settings);
+    let mut survey = Survey::new(&settings.reader);
     let mut members = Vec::new();
     for file in &ingest.files {
         members.push(survey_file(
@@ -125,7 +127,7 @@ pub fn preview_columns(
     files: impl Iterator<Item = Result<(String, Reading, impl Read + Send + 'static)>>,
     settings: &Settings,
 ) -> Result<Vec<StagedColumn>> {
-    let mut survey = Survey::new(settings);
+    let mut survey = Survey::new(&settings.reader);
     for file in files {
         let (origin, reading, source) = file?;
         survey_file(Box::new(source), &origin, &reading, settings, &mut survey)?;
@@ -141,10 +143,11 @@ fn survey_file(
     settings: &Settings,
     survey: &mut Survey,
 ) -> Result<Vec<Label>> {
+    let check_required = |columns: &Columns| settings.check_required(columns);
     let mut labels = Vec::new();
-    for member in unpack::members(source, origin, reading, settings) {
+    for member in unpack::members(source, origin, reading, &settings.reader) {
         let unpack::Member { label, source } = member?;
-        read::survey_start(source, &label.origin, &label.reading, settings, survey)?;
+        read::survey_start(source, &label.origin, &label.reading, &settings.reader, &check_required, survey)?;
         labels.push(label);
     }
     Ok(labels)
@@ -181,28 +184,4 @@ impl Job<'_> {
 fn now() -> Result<Timestamp> {
     let cut = jiff::TimestampRound::new().smallest(Unit::Microsecond).mode(jiff::RoundMode::Trunc);
     Timestamp::now().round(cut).map_err(|cause| Error::other(format!("cannot read the clock: {cause}")))
-}
-
-fn changed_meanwhile() -> Error {
-    Error::other("an ingest file changed while it was being staged").with_remedy("extract this batch again")
-}
-
-/// Where a record starts in its file. Both numbers are from 1.
-#[derive(Clone, Copy)]
-struct Position {
-    line: u64,
-    /// Only in a JSON document, which may be one long line.
-    record: Option<u64>,
-}
-
-impl Position {
-    fn line(line: u64) -> Self {
-        Self { line, record: None }
-    }
-}
-
-/// Where a record stands, for messages.
-fn place(origin: &str, Position { line, record }: Position) -> String {
-    let record = record.map(|number| format!(", record {number}")).unwrap_or_default();
-    format!("{origin}, line {line}{record}")
 }

@@ -14,17 +14,15 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::{
-    Job,
-    columns::Survey,
-    encode,
+    Job, encode,
     feed::Feed,
     parts::{Order, PartWriter},
-    place,
     rejects::Rejects,
     worker::{Chunk, Worker},
 };
 use crate::{
     domain::{Error, HashSum, Result, wording::first_few},
+    format::{columns::Survey, place},
     lake::{
         Attempt,
         manifest::{Detected, Part, RowCounts, StagedColumn, StoredFile},
@@ -47,7 +45,7 @@ pub struct Outcome {
 pub fn run(job: &Job<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Result<Option<Outcome>> {
     let settings = job.settings;
     let columns = survey.columns();
-    let required = columns.check_required(settings);
+    let required = settings.check_required(&columns);
     let writing = AtomicBool::new(required.is_ok());
     let (kept, masker) = (settings.hidden.kept(&columns.staged), settings.hidden.masker(&columns.staged)?);
     let worker = Worker { job, columns: &columns, kept: &kept, masker: masker.as_ref(), writing: &writing };

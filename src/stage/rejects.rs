@@ -8,18 +8,17 @@ use std::{
 use serde_json::json;
 use tracing::warn;
 
-use super::{Position, Settings, place};
+use super::Settings;
 use crate::{
     domain::{
         Error, Result,
         wording::{count, thousands},
     },
+    format::{LONGEST_EXCERPT, Position, place},
     lake::{Attempt, FileWriter, manifest::StoredFile},
 };
 
 const NAME: &str = "rejects.jsonl";
-/// How much of a record the file repeats. Ingest has all of it.
-pub const LONGEST_EXCERPT: usize = 2000;
 /// How many reasons a message gives.
 const SHOWN: usize = 5;
 /// How many more are collected once the batch is lost, so that one run shows them all, or else a pattern.

@@ -1,47 +1,29 @@
 //! The pipeline settings that staging reads.
 
-use std::{collections::BTreeMap, num::NonZero, ops::RangeInclusive, thread};
+use std::{num::NonZero, thread};
 
-use unicode_normalization::UnicodeNormalization;
-
-use super::{
-    hide::Hidden,
-    read::TextSettings,
-    unpack::{Limits, SheetChoice},
-};
+use super::hide::Hidden;
 use crate::{
-    config::{ByteSize, Fields, FromNode, Node, choice},
-    domain::{Ident, Result, naming::ConfiguredColumn},
-    lake::manifest::{Compression, ReplyFormat},
+    config::{Fields, FromNode, Node, choice},
+    domain::{Error, Ident, Result, naming::ConfiguredColumn, wording},
+    format::{
+        self,
+        columns::Columns,
+        settings::{KB, MB, size},
+    },
+    lake::manifest::Compression,
 };
-
-pub(super) const KB: usize = 1 << 10;
-pub(super) const MB: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub key: Vec<Ident>,
     /// Besides the key: a setting, and the columns of which it needs one in a batch with rows.
     pub required_columns: Vec<(&'static str, Vec<Ident>)>,
-    /// By source name, in NFC.
-    pub(super) rename: BTreeMap<String, Ident>,
-    pub(super) format: Option<ReplyFormat>,
-    /// The dotted path of the records in a JSON file, or `.` for the document itself.
-    pub(super) records: Option<String>,
-    /// A line of JSON Lines that is only `null` counts as blank.
-    pub(super) skip_null_lines: bool,
+    pub(super) reader: format::Settings,
     pub(super) hidden: Hidden,
-    pub(super) text: TextSettings,
     pub compression: Compression,
-    pub(super) sheet: Option<SheetChoice>,
-    pub(super) unpacking: Limits,
     pub(super) max_rejected: u64,
     pub(super) names_rejects_file: bool,
-    pub(super) max_value_size: usize,
-    pub(super) max_row_size: usize,
-    pub(super) max_columns: usize,
-    /// Objects are flattened by recursion, so their depth needs a limit. Arrays have none.
-    pub(super) max_depth: usize,
     pub(super) part_size: usize,
     pub(super) workers: usize,
     /// How much input a worker takes at a time.
@@ -54,21 +36,11 @@ impl Default for Settings {
         Self {
             key: Vec::new(),
             required_columns: Vec::new(),
-            rename: BTreeMap::new(),
-            format: None,
-            records: None,
-            skip_null_lines: false,
+            reader: format::Settings::default(),
             hidden: Hidden::default(),
-            text: TextSettings::default(),
             compression: Compression::default(),
-            sheet: None,
-            unpacking: Limits::default(),
             max_rejected: 0,
             names_rejects_file: true,
-            max_value_size: 16 * MB,
-            max_row_size: 32 * MB,
-            max_columns: 10_000,
-            max_depth: 100,
             part_size: 128 * MB,
             workers,
             // More cores get smaller blocks, so that memory does not grow with the machine.
@@ -86,22 +58,14 @@ impl Settings {
     /// Reads a pipeline's mapping. A bad value is reported through `fields` and keeps its default.
     pub fn read(fields: &mut Fields) -> Self {
         let defaults = Self::default();
-        // 128MB is the longest VARCHAR, and 230MB leaves a part under 250 million bytes.
-        let max_value_size = size(fields, "max_value_size", 1..=128 * MB).unwrap_or(defaults.max_value_size);
         let key = key(fields);
         let mut settings = Self {
             hidden: Hidden::read(fields, &key),
             key,
-            rename: rename(fields),
+            reader: format::Settings::read(fields),
             compression: fields.optional("compression").unwrap_or_default(),
-            unpacking: Limits::read(fields),
             max_rejected: fields.optional("max_rejected").unwrap_or(defaults.max_rejected),
-            max_value_size,
-            max_row_size: size(fields, "max_row_size", 1..=1024 * MB)
-                .unwrap_or(defaults.max_row_size.max(2 * max_value_size)),
-            max_columns: (fields.optional::<u64>("max_columns"))
-                .map_or(defaults.max_columns, |most| most.try_into().unwrap_or(usize::MAX)),
-            max_depth: max_depth(fields).unwrap_or(defaults.max_depth),
+            // 230MB leaves a part under 250 million bytes.
             part_size: size(fields, "part_size", KB..=230 * MB).unwrap_or(defaults.part_size),
             ..defaults
         };
@@ -111,11 +75,26 @@ impl Settings {
 
     /// Reads how the files were saved, from the pipeline and then from its source, whose own keys are left to it.
     pub fn read_file_settings(&mut self, fields: &mut Fields) {
-        self.format = fields.unclaimed("format").map(|FileFormat(format)| format).or(self.format);
-        self.records = records(fields, self.format).or(self.records.take());
-        self.sheet = SheetChoice::read(fields).or(self.sheet.take());
-        self.skip_null_lines = fields.unclaimed("skip_null_lines").unwrap_or(self.skip_null_lines);
-        self.text.read(fields);
+        self.reader.read_file_settings(fields);
+    }
+
+    /// Checks for the columns that a batch with rows must have.
+    pub(super) fn check_required(&self, found: &Columns) -> Result<()> {
+        const SHOWN: usize = 40;
+        let key = self.key.chunks(1).map(|column| ("key", column));
+        let others = self.required_columns.iter().map(|(setting, columns)| (*setting, columns.as_slice()));
+        let are_absent = |columns: &[Ident]| columns.iter().all(|column| found.index(column).is_none());
+        let Some((setting, [missing, ..])) = key.chain(others).find(|(_, columns)| are_absent(columns)) else {
+            return Ok(());
+        };
+        let names = || found.staged.iter().map(|column| column.name.as_str());
+        let present = wording::first_few(names(), SHOWN);
+        let hint = wording::nearest(missing.as_str(), names()).map(|name| format!("did you mean {name}? "));
+        let message = format!("the `{setting}` column {} is missing; the columns are: {present}", missing.as_str());
+        Err(Error::refused(message).with_remedy(format!(
+            "{}correct `{setting}`, or map the source's name to it with `rename:`",
+            hint.unwrap_or_default()
+        )))
     }
 }
 
@@ -129,63 +108,6 @@ fn key(fields: &mut Fields) -> Vec<Ident> {
         }
     }
     key
-}
-
-fn max_depth(fields: &mut Fields) -> Option<usize> {
-    const MOST: usize = 250;
-    let depth = usize::try_from(fields.optional::<u64>("max_depth")?).ok().filter(|depth| (1..=MOST).contains(depth));
-    if depth.is_none() {
-        fields.report("max_depth", "is out of range", format!("use 1 to {MOST}"));
-    }
-    depth
-}
-
-fn records(fields: &mut Fields, format: Option<ReplyFormat>) -> Option<String> {
-    let path: String = fields.unclaimed("records")?;
-    if path.is_empty() {
-        fields.report("records", "is empty", "give a dotted path such as `data.items`, or `.` for the document itself");
-    } else if format.is_some_and(|format| format != ReplyFormat::Json) {
-        fields.report("records", "applies only to JSON documents", "remove it, or set `format: json`");
-    }
-    Some(path)
-}
-
-fn rename(fields: &mut Fields) -> BTreeMap<String, Ident> {
-    let problems = fields.problems();
-    let pairs = fields.named("rename", |source: String, node| {
-        let ConfiguredColumn(column) = problems.note(ConfiguredColumn::from_node(node, &source))?;
-        Some((source.nfc().collect(), column))
-    });
-    pairs.into_iter().collect()
-}
-
-fn size(fields: &mut Fields, key: &'static str, allowed: RangeInclusive<usize>) -> Option<usize> {
-    let ByteSize(size) = fields.optional(key)?;
-    let size = usize::try_from(size).ok().filter(|size| allowed.contains(size));
-    if size.is_none() {
-        let remedy = format!("use {} to {}", size_text(*allowed.start()), size_text(*allowed.end()));
-        fields.report(key, "is out of range", remedy);
-    }
-    size
-}
-
-/// A size as config would give it.
-pub(super) fn size_text(size: usize) -> String {
-    match size {
-        _ if size.is_multiple_of(MB) => format!("{}MB", size / MB),
-        _ if size.is_multiple_of(KB) => format!("{}KB", size / KB),
-        _ => format!("{size}B"),
-    }
-}
-
-/// The formats that a pipeline may name for its files.
-struct FileFormat(ReplyFormat);
-
-impl FromNode for FileFormat {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        choice(node, key, &[("csv", ReplyFormat::Csv), ("json", ReplyFormat::Json), ("jsonl", ReplyFormat::JsonLines)])
-            .map(Self)
-    }
 }
 
 impl FromNode for Compression {

@@ -12,18 +12,21 @@ use std::{
 use crossbeam_channel::Receiver;
 
 use super::{
-    Job, Position,
-    columns::{Columns, NewKey},
+    Job,
     encode::Encoder,
     feed::{Block, Lease},
     hide::Masker,
-    place,
-    read::RowReader,
     rejects::Reject,
-    row::{Fault, Row},
 };
 use crate::{
     domain::{HashSum, Result},
+    format::{
+        Position,
+        columns::{Columns, NewKey},
+        place,
+        read::RowReader,
+        row::{Fault, Row},
+    },
     lake::manifest::StagedColumn,
 };
 
@@ -86,7 +89,7 @@ impl Worker<'_> {
         let full = 3 * self.job.settings.block_size;
         let new_chunk = || Chunk::new(block, full + full / 8);
         let writing = self.writing.load(Ordering::Relaxed);
-        let mut reader = RowReader::new(&block.file.layout, self.columns, self.job.settings)?;
+        let mut reader = RowReader::new(&block.file.layout, self.columns, &self.job.settings.reader)?;
         let mut masked = Row::with_width(self.kept.len());
         let mut reported = HashSet::new();
         let mut chunk = new_chunk();

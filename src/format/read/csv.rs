@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     domain::{Error, Result},
-    stage::Position,
+    format::Position,
 };
 
 pub const QUOTE: u8 = b'"';

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use crate::{
     domain::wording::count,
-    lake::manifest::{Detected, ReplyFormat},
+    format::{Detected, ReplyFormat},
 };
 
 /// Some of it is known only once the file has been read to its end.

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use crate::{
     domain::{Error, Result},
-    lake::manifest::ReplyFormat as Format,
+    format::ReplyFormat as Format,
 };
 
 const UNPACK: &str = "unpack it, and point the source at the CSV or JSON file inside";

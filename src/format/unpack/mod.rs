@@ -20,11 +20,8 @@ use self::{
     workbook::Kind,
 };
 pub use self::{limits::Limits, workbook::SheetChoice};
-use super::Settings;
-use crate::{
-    domain::{Error, Result},
-    lake::manifest::{Detected, Reading, ReplyFormat},
-};
+use super::{Detected, Reading, ReplyFormat, Settings};
+use crate::domain::{Error, Result};
 
 /// Also ends an archive that contains itself.
 const MOST_LAYERS: usize = 4;

@@ -2,9 +2,8 @@
 
 use crate::{
     domain::{Ident, Result},
-    lake::manifest::Reading,
-    stage::{
-        Settings, changed_meanwhile,
+    format::{
+        Reading, Settings, changed_meanwhile,
         columns::{self, Columns},
     },
 };

@@ -15,7 +15,7 @@ use parquet::{
 };
 use uuid::Uuid;
 
-use crate::stage::unpack::cells;
+use crate::format::unpack::cells;
 
 const MICRO: i128 = 1000;
 const MILLI: i128 = 1_000_000;

@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     domain::{Error, Result},
-    lake::manifest::Reading,
-    stage::Settings,
+    format::{Reading, Settings},
 };
 
 pub struct TableCutter<'a> {

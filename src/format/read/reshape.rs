@@ -6,7 +6,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::json::{invalid, repeated, too_deep};
-use crate::{lake::manifest::Reading, stage::row::Fault};
+use crate::format::{Reading, row::Fault};
 
 /// A key and its value, as JSON text.
 type Member<'a> = (&'a str, &'a str);

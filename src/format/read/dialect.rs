@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use super::sample::{HeaderGuess, Line, Sample};
 use crate::{
     domain::{Error, Result},
-    stage::Settings,
+    format::Settings,
 };
 
 const DELIMITERS: [u8; 4] = *b",;\t|";

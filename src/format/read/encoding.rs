@@ -9,7 +9,7 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_12
 use super::{Findings, detect};
 use crate::{
     domain::{Error, Result},
-    stage::settings::KB,
+    format::settings::KB,
 };
 
 const CHUNK_SIZE: usize = 64 * KB;

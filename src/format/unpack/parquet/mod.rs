@@ -20,7 +20,7 @@ use super::{
     limits::Meter,
     stream::{Stream, piped},
 };
-use crate::{domain::Error, stage::Settings};
+use crate::{domain::Error, format::Settings};
 
 const ROWS_AT_ONCE: usize = 256;
 

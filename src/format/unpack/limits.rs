@@ -12,7 +12,7 @@ use super::stream::{Stream, damaged};
 use crate::{
     config::{ByteSize, Fields},
     domain::{Error, Result, wording::thousands},
-    stage::settings::{MB, size_text},
+    format::settings::{MB, size_text},
 };
 
 /// Up to this size a file may expand by any factor, since small ones that repeat themselves pack very well.

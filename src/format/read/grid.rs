@@ -14,9 +14,8 @@ use super::{
 };
 use crate::{
     domain::{Error, Result},
-    lake::manifest::Reading,
-    stage::{
-        Settings,
+    format::{
+        Reading, Settings,
         columns::{self, Columns, NewKey},
         place,
         row::{Fault, Row},

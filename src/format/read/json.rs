@@ -9,9 +9,8 @@ use serde_json::value::RawValue;
 use super::{Cutter, Decoder, Record, document::refuse_wrapper, header::Header, input::Input, reshape};
 use crate::{
     domain::Result,
-    lake::manifest::Reading,
-    stage::{
-        Settings,
+    format::{
+        Reading, Settings,
         columns::{self, Columns, NewKey},
         row::{Fault, Row, oversized},
     },

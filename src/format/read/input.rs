@@ -3,7 +3,7 @@
 use super::{Record, encoding::Text};
 use crate::{
     domain::{Error, Result},
-    stage::{Position, place, rejects::LONGEST_EXCERPT, settings::size_text},
+    format::{LONGEST_EXCERPT, Position, place, settings::size_text},
 };
 
 pub struct Input<'a> {

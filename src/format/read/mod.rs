@@ -31,15 +31,12 @@ use self::{
 };
 pub use self::{findings::log, stated::TextSettings};
 use super::{
-    Position, Settings,
+    Detected, Position, Reading, ReplyFormat, Settings,
     columns::{Columns, Survey},
     place,
     row::{Fault, Row},
 };
-use crate::{
-    domain::{Error, Result},
-    lake::manifest::{Detected, Reading, ReplyFormat},
-};
+use crate::domain::{Error, Result};
 
 /// A record's place in its file, and in the buffer that it was cut into.
 pub struct Record {
@@ -152,6 +149,7 @@ pub fn survey_start(
     origin: &str,
     reading: &Reading,
     settings: &Settings,
+    check_required: &dyn Fn(&Columns) -> Result<()>,
     survey: &mut Survey,
 ) -> Result<()> {
     const RECORDS: usize = 200;
@@ -170,7 +168,7 @@ pub fn survey_start(
         // Rows with part of their key NULL would pass for one another, so each file must have it all.
         let mut own = Survey::new(settings);
         add_fixed_names(&mut own)?;
-        own.columns().check_required(settings).map_err(|error| error.within(origin))?;
+        check_required(&own.columns()).map_err(|error| error.within(origin))?;
     }
     if matches!(layout.shape, Shape::Csv(..)) {
         return Ok(());

@@ -6,7 +6,7 @@ use memchr::{memchr_iter, memchr2};
 use super::{Decoder, csv::QUOTE, utf8};
 use crate::{
     domain::{Result, wording::count},
-    stage::{
+    format::{
         Settings, columns,
         row::{Fault, Row},
     },

@@ -11,8 +11,8 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 
 use crate::{
     domain::{Error, Result},
+    format::settings::KB,
     runtime::activity::in_this_span,
-    stage::settings::KB,
 };
 
 pub type Stream = Box<dyn Read + Send>;

@@ -17,8 +17,7 @@ use super::{
 use crate::{
     config::Fields,
     domain::{Error, Result},
-    lake::manifest::ReplyFormat,
-    stage::Settings,
+    format::{ReplyFormat, Settings},
 };
 
 #[derive(Clone, Copy, PartialEq)]

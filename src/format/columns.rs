@@ -8,11 +8,8 @@ use std::{
 use tracing::warn;
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Position, Settings, place};
-use crate::{
-    domain::{Error, Ident, Result, naming, wording},
-    lake::manifest::StagedColumn,
-};
+use super::{Position, Settings, StagedColumn, place};
+use crate::domain::{Error, Ident, Result, naming, wording};
 
 /// A record's key that the columns in use have no place for.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -147,25 +144,6 @@ impl Columns {
 
     pub fn index(&self, column: &Ident) -> Option<usize> {
         self.indexes.get(column).copied()
-    }
-
-    /// Checks for the columns that a batch with rows must have.
-    pub fn check_required(&self, settings: &Settings) -> Result<()> {
-        const SHOWN: usize = 40;
-        let key = settings.key.chunks(1).map(|column| ("key", column));
-        let others = settings.required_columns.iter().map(|(setting, columns)| (*setting, columns.as_slice()));
-        let are_absent = |columns: &[Ident]| columns.iter().all(|column| self.index(column).is_none());
-        let Some((setting, [missing, ..])) = key.chain(others).find(|(_, columns)| are_absent(columns)) else {
-            return Ok(());
-        };
-        let names = || self.staged.iter().map(|column| column.name.as_str());
-        let present = wording::first_few(names(), SHOWN);
-        let hint = wording::nearest(missing.as_str(), names()).map(|name| format!("did you mean {name}? "));
-        let message = format!("the `{setting}` column {} is missing; the columns are: {present}", missing.as_str());
-        Err(Error::refused(message).with_remedy(format!(
-            "{}correct `{setting}`, or map the source's name to it with `rename:`",
-            hint.unwrap_or_default()
-        )))
     }
 }
 
