@@ -2,7 +2,7 @@
 
 use memchr::{memchr2, memchr3};
 
-use super::{Job, record_hash::Hasher};
+use super::{Staging, record_hash::Hasher};
 use crate::{
     domain::{
         HashSum,
@@ -24,11 +24,14 @@ pub fn header(columns: &[StagedColumn]) -> Vec<u8> {
 }
 
 /// The end of every line that comes from the ingest file `name`: the last four metadata columns.
-pub fn line_ending(job: &Job<'_>, name: &str) -> Vec<u8> {
+pub fn line_ending(staging: &Staging<'_>, name: &str) -> Vec<u8> {
     let mut ending = Vec::new();
-    for value in
-        [&utc_text(job.staged_at), &job.ingest_attempt.key(name), job.ingest.batch_id.as_str(), job.run.as_str()]
-    {
+    for value in [
+        &utc_text(staging.staged_at),
+        &staging.ingest_attempt.key(name),
+        staging.ingest.batch_id.as_str(),
+        staging.run.as_str(),
+    ] {
         ending.push(b',');
         push_value(value.as_bytes(), &mut ending);
     }
@@ -46,18 +49,18 @@ pub struct Encoder {
 
 impl Encoder {
     /// `columns` are those that reach the stage.
-    pub fn new(job: &Job<'_>, columns: &[StagedColumn]) -> Self {
+    pub fn new(staging: &Staging<'_>, columns: &[StagedColumn]) -> Self {
         let mut names: Vec<(&str, usize)> = columns.iter().map(|column| column.name.as_str()).zip(0..).collect();
         names.sort_unstable();
         Self {
             hash_order: names.into_iter().map(|(name, index)| (format!("{name}=").into_bytes(), index)).collect(),
-            key_columns: job
+            key_columns: staging
                 .settings
                 .key
                 .iter()
                 .map(|key| columns.iter().position(|column| column.name == *key))
                 .collect(),
-            max_value_size: job.settings.reader.max_value_size,
+            max_value_size: staging.settings.reader.max_value_size,
             scratch: Vec::new(),
         }
     }

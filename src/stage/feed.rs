@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded, select, unbounded};
 
-use super::{Job, encode, worker::Chunk};
+use super::{Staging, encode, worker::Chunk};
 use crate::{
     domain::{
         Error, Result,
@@ -61,25 +61,25 @@ pub struct Feed<'a> {
 
 impl<'a> Feed<'a> {
     /// Gives the number of records cut, and adds each file that it has finished to `files`.
-    pub fn run(self, job: &Job<'a>, files: &mut Vec<Detected>) -> Result<u64> {
+    pub fn run(self, staging: &Staging<'a>, files: &mut Vec<Detected>) -> Result<u64> {
         let (returns, returned) = unbounded();
         let (mut in_flight, mut records_cut) = (0, 0);
-        for (ingested, labels) in job.ingest.files.iter().zip(job.members) {
-            let source = job.ingest_attempt.open(&ingested.stored)?;
+        for (ingested, labels) in staging.ingest.files.iter().zip(staging.members) {
+            let source = staging.ingest_attempt.open(&ingested.stored)?;
             let (cut_before, mut omitted) = (records_cut, 0);
-            let members = unpack::members(source, &ingested.origin, &ingested.reading, &job.settings.reader);
+            let members = unpack::members(source, &ingested.origin, &ingested.reading, &staging.settings.reader);
             for (member, label) in members.zip(labels) {
                 let (mut cutter, layout) =
-                    read::open(member?.source, &label.origin, &label.reading, &job.settings.reader)?;
-                let line_ending = encode::line_ending(job, &ingested.stored.name);
+                    read::open(member?.source, &label.origin, &label.reading, &staging.settings.reader)?;
+                let line_ending = encode::line_ending(staging, &ingested.stored.name);
                 let file = Arc::new(SourceFile { origin: &label.origin, layout, line_ending });
-                while let Some((bytes, records)) = cut_block(cutter.as_mut(), job.settings.block_size)? {
+                while let Some((bytes, records)) = cut_block(cutter.as_mut(), staging.settings.block_size)? {
                     records_cut += records.len() as u64;
                     in_flight += bytes.len();
                     let lease = Arc::new(Lease { size: bytes.len(), returns: returns.clone() });
                     let (output, chunks) = bounded(1);
                     let queue =
-                        if bytes.len() > 4 * job.settings.block_size { &self.long_blocks } else { &self.blocks };
+                        if bytes.len() > 4 * staging.settings.block_size { &self.long_blocks } else { &self.blocks };
                     let block = Block { file: Arc::clone(&file), bytes, records, lease, output };
                     let stopped = self.stop.try_recv() == Err(TryRecvError::Disconnected);
                     if stopped || self.outputs.send(chunks).is_err() || queue.send(block).is_err() {

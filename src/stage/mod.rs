@@ -42,7 +42,7 @@ use crate::{
 const MOST_PASSES: usize = 3;
 
 /// What stays the same through one staging.
-struct Job<'a> {
+struct Staging<'a> {
     ingest: &'a IngestManifest,
     ingest_attempt: Attempt<'a>,
     /// The tables in each ingest file.
@@ -104,14 +104,14 @@ fn stage_as(
             &mut survey,
         )?);
     }
-    let job = Job { ingest, ingest_attempt, members: &members, run, staged_at, settings };
+    let staging = Staging { ingest, ingest_attempt, members: &members, run, staged_at, settings };
     for attempt in attempts {
         Meter::current().restart(ingest.files.iter().map(|file| file.stored.size).sum());
-        let Some(outcome) = pass::run(&job, &staged.attempt(&attempt), &mut survey)? else {
+        let Some(outcome) = pass::run(&staging, &staged.attempt(&attempt), &mut survey)? else {
             info!("a column first appears late in the batch, so staging starts over with all of them");
             continue;
         };
-        let manifest = job.manifest(attempt, outcome);
+        let manifest = staging.manifest(attempt, outcome);
         staged.publish(&manifest)?;
         if manifest.rows.read > 0 {
             survey.warn_of_unused_renames();
@@ -153,7 +153,7 @@ fn survey_file(
     Ok(labels)
 }
 
-impl Job<'_> {
+impl Staging<'_> {
     fn manifest(&self, attempt: AttemptId, outcome: Outcome) -> StageManifest {
         outcome.files.iter().for_each(read::log);
         if let Some(first) = &outcome.first_padded {

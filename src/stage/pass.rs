@@ -14,7 +14,7 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::{
-    Job, encode,
+    Staging, encode,
     feed::Feed,
     parts::{Order, PartWriter},
     rejects::Rejects,
@@ -42,13 +42,13 @@ pub struct Outcome {
 }
 
 /// Stages the batch with the columns of `survey`. Gives `None` if those were not all; `survey` then has the rest.
-pub fn run(job: &Job<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Result<Option<Outcome>> {
-    let settings = job.settings;
+pub fn run(staging: &Staging<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Result<Option<Outcome>> {
+    let settings = staging.settings;
     let columns = survey.columns();
     let required = settings.check_required(&columns);
     let writing = AtomicBool::new(required.is_ok());
     let (kept, masker) = (settings.hidden.kept(&columns.staged), settings.hidden.masker(&columns.staged)?);
-    let worker = Worker { job, columns: &columns, kept: &kept, masker: masker.as_ref(), writing: &writing };
+    let worker = Worker { staging, columns: &columns, kept: &kept, masker: masker.as_ref(), writing: &writing };
     let part_writer = PartWriter::new(attempt, settings, encode::header(&kept));
     let mut tally = Tally {
         survey,
@@ -67,13 +67,13 @@ pub fn run(job: &Job<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Res
         let (output_sender, outputs) = bounded(2 * settings.workers);
         let (stop_sender, stop) = bounded(0);
         let feed = Feed { blocks: block_sender, long_blocks: long_sender, outputs: output_sender, stop };
-        let feeder = scope.spawn(in_this_span(|| feed.run(job, &mut files)));
+        let feeder = scope.spawn(in_this_span(|| feed.run(staging, &mut files)));
         let (worker, part_writer) = (&worker, &part_writer);
         let workers: Vec<_> = std::iter::repeat_n(blocks, settings.workers)
             .chain([long_blocks])
             .map(|blocks| scope.spawn(in_this_span(move || worker.run(blocks))))
             .collect();
-        let (lanes, writers): (Vec<_>, Vec<_>) = (0..parts_at_once(job))
+        let (lanes, writers): (Vec<_>, Vec<_>) = (0..parts_at_once(staging))
             .map(|_| bounded(1))
             .map(|(lane, orders)| (lane, scope.spawn(in_this_span(move || part_writer.run(orders)))))
             .unzip();
@@ -100,7 +100,7 @@ pub fn run(job: &Job<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Res
     let rejected = tally.rejects.count;
     let rejects = tally.rejects.finish()?;
     if read > rejected {
-        required.map_err(|error| error.within(origins(job)))?;
+        required.map_err(|error| error.within(origins(staging)))?;
     }
     parts.sort_by(|a, b| a.stored.name.cmp(&b.stored.name));
     // The three counts come from the feed, the part writers and the rejects file.
@@ -115,15 +115,15 @@ pub fn run(job: &Job<'_>, attempt: &Attempt<'_>, survey: &mut Survey<'_>) -> Res
 }
 
 /// A small batch is one part. Few are open at once even for a large one, because each upload holds a buffer.
-fn parts_at_once(job: &Job<'_>) -> usize {
+fn parts_at_once(staging: &Staging<'_>) -> usize {
     const MOST: usize = 4;
     const INPUT_EACH: u64 = 16 << 20;
-    let size: u64 = job.ingest.files.iter().map(|file| file.stored.size).sum();
-    usize::try_from(size / INPUT_EACH).unwrap_or(MOST).clamp(1, job.settings.workers.clamp(2, MOST))
+    let size: u64 = staging.ingest.files.iter().map(|file| file.stored.size).sum();
+    usize::try_from(size / INPUT_EACH).unwrap_or(MOST).clamp(1, staging.settings.workers.clamp(2, MOST))
 }
 
-fn origins(job: &Job<'_>) -> String {
-    first_few(job.ingest.files.iter().map(|file| &file.origin), 3)
+fn origins(staging: &Staging<'_>) -> String {
+    first_few(staging.ingest.files.iter().map(|file| &file.origin), 3)
 }
 
 fn join<T>(thread: ScopedJoinHandle<'_, T>) -> Result<T> {

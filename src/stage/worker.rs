@@ -12,7 +12,7 @@ use std::{
 use crossbeam_channel::Receiver;
 
 use super::{
-    Job,
+    Staging,
     encode::Encoder,
     feed::{Block, Lease},
     hide::Masker,
@@ -64,7 +64,7 @@ impl<'a> Chunk<'a> {
 }
 
 pub struct Worker<'a> {
-    pub job: &'a Job<'a>,
+    pub staging: &'a Staging<'a>,
     pub columns: &'a Columns,
     /// Those of `columns` that are not excluded.
     pub kept: &'a [StagedColumn],
@@ -75,7 +75,7 @@ pub struct Worker<'a> {
 
 impl Worker<'_> {
     pub fn run(&self, blocks: Receiver<Block<'_>>) {
-        let mut encoder = Encoder::new(self.job, self.kept);
+        let mut encoder = Encoder::new(self.staging, self.kept);
         for block in blocks {
             let last = self.convert(&block, &mut encoder);
             // A failed send means that the pass has stopped.
@@ -86,10 +86,10 @@ impl Worker<'_> {
     /// Gives the block's last chunk. Short records can grow a hundredfold, so any before it are sent as they fill.
     fn convert<'b>(&self, block: &Block<'b>, encoder: &mut Encoder) -> Result<Chunk<'b>> {
         const MOST_REJECTS: usize = 100;
-        let full = 3 * self.job.settings.block_size;
+        let full = 3 * self.staging.settings.block_size;
         let new_chunk = || Chunk::new(block, full + full / 8);
         let writing = self.writing.load(Ordering::Relaxed);
-        let mut reader = RowReader::new(&block.file.layout, self.columns, &self.job.settings.reader)?;
+        let mut reader = RowReader::new(&block.file.layout, self.columns, &self.staging.settings.reader)?;
         let mut masked = Row::with_width(self.kept.len());
         let mut reported = HashSet::new();
         let mut chunk = new_chunk();
@@ -121,7 +121,8 @@ impl Worker<'_> {
                     chunk.first_padded.get_or_insert(record.position);
                 }
                 Err(Fault::Reject(why)) => {
-                    let text = (!self.job.settings.hidden.is_anything()).then(|| &block.bytes[record.bytes.clone()]);
+                    let text =
+                        (!self.staging.settings.hidden.is_anything()).then(|| &block.bytes[record.bytes.clone()]);
                     chunk.rejects.push(Reject::new(record.position, why, text));
                 }
                 Err(Fault::Refuse(error)) => return Err(error.within(place(block.file.origin, record.position))),
