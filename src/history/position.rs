@@ -21,6 +21,7 @@ pub struct Position {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "there is one for each load")]
 pub enum Progress {
     Watermark(Stretch),
     /// Those of this delivery alone.
@@ -39,13 +40,39 @@ pub struct Stretch {
     pub origin: String,
     /// In the ledger, the furthest that any batch has come.
     pub end: Checkpoint,
+    /// It let in a row at or below the mark of `start`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_late_rows: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub mark: Option<Mark>,
-    /// Digests of loaded rows that the next read will meet again, and may leave out.
+    /// What the first release had in place of `digests`: those of at most 1,000 rows, and none for an API.
+    #[serde(default)]
     pub rows: Vec<String>,
+    /// Every loaded row from this value on has its digest here, so the default overlap reaches no further back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_from: Option<Mark>,
+    /// Digests of loaded rows that the next read will meet again, and may leave out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digests: Option<SideFile>,
+}
+
+/// A file in ingest that belongs to a position, and holds no rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SideFile {
+    /// Below the lake's root, so that it is still found after its pipeline is renamed.
+    pub key: String,
+    pub size: u64,
+    pub checksum: Checksum,
+}
+
+impl Stretch {
+    /// The file that a read which goes on from this one needs.
+    pub fn side_file(&self) -> Option<&SideFile> {
+        self.end.digests.as_ref()
+    }
 }
 
 impl Checkpoint {
@@ -69,7 +96,7 @@ pub struct SeenFile {
 
 impl Position {
     pub fn has_late_rows(&self) -> bool {
-        false
+        self.stretch().is_some_and(|stretch| stretch.continues && stretch.has_late_rows)
     }
 
     pub fn stretch(&self) -> Option<&Stretch> {

@@ -84,7 +84,7 @@ impl Bench {
     }
 
     fn stage(&self, settings: &Settings) -> Result<StageManifest> {
-        stage(self.folder(), &self.batch, &RUN.parse().unwrap(), settings)
+        stage(self.folder(), &self.folder().extracted(&self.batch)?, &RUN.parse().unwrap(), settings)
     }
 
     /// The refusal's text. Nothing may have been published.

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use crate::{
     domain::wording::count,
-    lake::manifest::{Detected, ReplyFormat},
+    format::{Detected, ReplyFormat},
 };
 
 /// Some of it is known only once the file has been read to its end.
@@ -18,6 +18,7 @@ pub struct Findings {
     /// The delimiter, and the header's line.
     pub table: OnceLock<(u8, Option<u64>)>,
     pub skipped_lines: OnceLock<u64>,
+    pub omitted: OnceLock<u64>,
 }
 
 impl Findings {

@@ -13,6 +13,7 @@ mod grid;
 mod header;
 mod input;
 mod json;
+mod omit;
 mod reshape;
 mod sample;
 mod stated;
@@ -30,15 +31,12 @@ use self::{
 };
 pub use self::{findings::log, stated::TextSettings};
 use super::{
-    Position, Settings,
+    Detected, Position, Reading, ReplyFormat, Settings,
     columns::{Columns, Survey},
     place,
     row::{Fault, Row},
 };
-use crate::{
-    domain::{Error, Result},
-    lake::manifest::{Detected, Reading, ReplyFormat},
-};
+use crate::domain::{Error, Result};
 
 /// A record's place in its file, and in the buffer that it was cut into.
 pub struct Record {
@@ -72,6 +70,11 @@ impl Layout<'_> {
     /// How the file was saved. It is complete once the last record has been cut.
     pub fn detected(&self, origin: &str) -> Detected {
         self.findings.detected(origin, self.format)
+    }
+
+    /// How many records were passed over as [`Reading::omit`] asks, once the last one has been cut.
+    pub fn omitted(&self) -> u64 {
+        self.findings.omitted.get().copied().unwrap_or_default()
     }
 }
 
@@ -137,7 +140,7 @@ pub fn open<'a>(
     for (name, column) in shape.header().iter().flat_map(|header| &header.names) {
         added.check_free(name, column).map_err(|error| error.within(origin))?;
     }
-    Ok((cutter, Layout { shape, reading, added, format, findings }))
+    Ok((omit::without(&reading.omit, cutter, &findings), Layout { shape, reading, added, format, findings }))
 }
 
 /// Adds the names in a file's header, or in its first records, to `survey`.
@@ -146,6 +149,7 @@ pub fn survey_start(
     origin: &str,
     reading: &Reading,
     settings: &Settings,
+    check_required: &dyn Fn(&Columns) -> Result<()>,
     survey: &mut Survey,
 ) -> Result<()> {
     const RECORDS: usize = 200;
@@ -164,7 +168,7 @@ pub fn survey_start(
         // Rows with part of their key NULL would pass for one another, so each file must have it all.
         let mut own = Survey::new(settings);
         add_fixed_names(&mut own)?;
-        own.columns().check_required(settings).map_err(|error| error.within(origin))?;
+        check_required(&own.columns()).map_err(|error| error.within(origin))?;
     }
     if matches!(layout.shape, Shape::Csv(..)) {
         return Ok(());
