@@ -12,7 +12,7 @@ use crate::{
         activity::{Meter, Work},
         shutdown,
     },
-    storage::{Lake, Upload, s3},
+    storage::{Lake, Object, Store, Upload},
 };
 
 /// One attempt's folder.
@@ -51,10 +51,12 @@ impl Attempt<'_> {
         writer.finish()
     }
 
-    /// Copies `object` without its bytes passing through this machine, or gives `None` if the lake cannot.
-    pub fn copy_from_s3(&self, object: &s3::Object, name: &str) -> Result<Option<StoredFile>> {
-        let checksum = self.lake.copy_from_s3(object, &self.key(name))?;
-        Ok(checksum.map(|checksum| StoredFile { name: name.to_owned(), size: object.size, checksum }))
+    /// Copies `object` as one file. Where the lake can reach `source`, its bytes do not pass through this machine.
+    pub fn copy_from(&self, source: &dyn Store, object: &Object, name: &str) -> Result<StoredFile> {
+        match self.lake.copy_from(source, object, &self.key(name))? {
+            Some((size, checksum)) => Ok(StoredFile { name: name.to_owned(), size, checksum }),
+            None => self.store(name, source.read(object)?, &source.url(&object.key)),
+        }
     }
 
     /// Requires a file to be as the manifest describes it. It is read only if the lake's own checksum does not agree.

@@ -2,15 +2,14 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
-    io::{self, Read},
+    fs, io,
     path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use crate::{
     domain::{Error, Result},
-    storage::{Change, Entry, Lake, Upload},
+    storage::{Change, Child, Entry, Found, Lake, Object, Store, Stream, Upload, Writing},
 };
 
 pub struct ScratchLake {
@@ -38,15 +37,45 @@ impl ScratchLake {
     }
 }
 
-impl Lake for ScratchLake {
+impl Store for ScratchLake {
     fn url(&self, key: &str) -> String {
         self.lake.url(key)
     }
 
-    fn open(&self, key: &str) -> Result<Option<Box<dyn Read + Send>>> {
+    fn find(&self, key: &str) -> Result<Option<Found>> {
+        self.lake.find(key)
+    }
+
+    fn browse(&self, start: &str) -> Result<Vec<Child<'_>>> {
+        self.lake.browse(start)
+    }
+
+    fn read(&self, object: &Object) -> Result<Stream> {
+        self.lake.read(object)
+    }
+
+    fn open(&self, key: &str) -> Result<Option<Stream>> {
         self.lake.open(key)
     }
 
+    fn has_changed(&self, object: &Object) -> Result<bool> {
+        self.lake.has_changed(object)
+    }
+
+    fn writing(&self) -> Writing {
+        self.lake.writing()
+    }
+
+    fn has_folders(&self) -> bool {
+        self.lake.has_folders()
+    }
+
+    fn local_path(&self, key: &str) -> Option<PathBuf> {
+        self.lake.local_path(key)
+    }
+}
+
+impl Lake for ScratchLake {
     fn create(&self, key: &str) -> Result<Box<dyn Upload>> {
         self.written().insert(key.to_owned());
         self.lake.create(key)
@@ -67,9 +96,5 @@ impl Lake for ScratchLake {
 
     fn folders(&self, prefix: &str) -> Result<Vec<String>> {
         self.lake.folders(prefix)
-    }
-
-    fn local_path(&self, key: &str) -> Option<PathBuf> {
-        self.lake.local_path(key)
     }
 }

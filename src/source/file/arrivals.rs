@@ -2,10 +2,7 @@
 
 use std::{collections::HashSet, io};
 
-use super::{
-    FileSource, copy, ingest_names, settle,
-    store::{Listed, Store},
-};
+use super::{FileSource, Listed, Matched, copy, ingest_names, settle};
 use crate::{
     domain::{Checksummer, Error, Result},
     history::position::{Latest, SeenFile},
@@ -31,21 +28,21 @@ impl FileSource {
         latest: &Latest<'_>,
         into: &Attempt<'_>,
     ) -> Result<Arrivals> {
-        let mut store = self.store(request)?;
+        let store = self.store(request)?;
         let mut listed = store.list()?;
         listed.retain(|file| !settle::has_unfinished_name(file));
         listed.retain(|file| {
             file.version.is_none() || latest.get(&*file.origin).is_none_or(|last| last.version != file.version)
         });
-        let listed = settle::settled(&mut *store, listed, self.settle.unwrap_or(super::DEFAULT_SETTLE))?;
+        let listed = settle::settled(&store, listed, self.settle.unwrap_or(super::DEFAULT_SETTLE))?;
 
         let mut arrivals = Arrivals::default();
         for (file, name) in listed.iter().zip(ingest_names(listed.iter().map(|file| &*file.relative))?) {
             match latest.get(&*file.origin) {
-                Some(last) if has_content_of(&mut *store, file, last)? => {
+                Some(last) if has_content_of(&store, file, last)? => {
                     arrivals.touched.push(SeenFile { version: file.version.clone(), landed: false, ..(*last).clone() });
                 }
-                _ => match copy(&mut *store, file, into, &name)? {
+                _ => match copy(&store, file, into, &name)? {
                     Some(copied) => arrivals.files.push(copied),
                     None => tracing::info!("{} changed while it was being read, so it waits", file.origin),
                 },
@@ -60,7 +57,7 @@ impl FileSource {
     }
 }
 
-fn has_content_of(store: &mut dyn Store, file: &Listed, last: &SeenFile) -> Result<bool> {
+fn has_content_of(store: &Matched, file: &Listed, last: &SeenFile) -> Result<bool> {
     if file.size.is_some_and(|size| size != last.size) {
         return Ok(false);
     }

@@ -1,23 +1,16 @@
 //! The `file` source: a path, a glob or a URL.
 
-mod address;
 mod arrivals;
-mod blobs;
-mod bucket;
 mod dated;
-mod disk;
-mod pattern;
+mod matched;
 mod settle;
-mod sftp;
-mod store;
 mod template;
 mod web;
 
 use std::time::Duration;
 
-use pattern::fixed_folder;
-pub use store::Listed;
-use store::Store;
+pub use matched::Listed;
+use matched::Matched;
 use template::PathTemplate;
 
 use super::{Request, Source};
@@ -25,7 +18,7 @@ use crate::{
     config::{Fields, Lazy},
     domain::{AttemptId, Error, Result},
     lake::{Attempt, PipelineFolder, manifest::IngestFile},
-    storage::{azure, s3},
+    storage::{address, azure, glob::fixed_folder, s3, sftp},
 };
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(2);
@@ -82,24 +75,11 @@ impl FileSource {
     /// Whether all of `files` are finished. It may take some seconds to tell.
     pub fn have_settled(&self, request: &Request<'_>, files: &[Listed]) -> Result<bool> {
         let quiet = self.settle.unwrap_or(DEFAULT_SETTLE);
-        Ok(settle::settled(&mut *self.store(request)?, files.to_vec(), quiet)?.len() == files.len())
+        Ok(settle::settled(&self.store(request)?, files.to_vec(), quiet)?.len() == files.len())
     }
 
-    fn store(&self, request: &Request<'_>) -> Result<Box<dyn Store>> {
+    fn store(&self, request: &Request<'_>) -> Result<Matched> {
         self.store_at(&self.path.get()?.fill(request.batch, request.window.is_some())?, request)
-    }
-
-    fn store_at(&self, path: &str, request: &Request<'_>) -> Result<Box<dyn Store>> {
-        let path = path.trim_start_matches("./").to_owned();
-        Ok(match path.split_once("://") {
-            Some(("s3", _)) => Box::new(bucket::Bucket::new(&path, request.s3)?),
-            Some(("az" | "azure", _)) => {
-                Box::new(blobs::Blobs::new(&path, self.azure.as_ref().unwrap_or(request.azure))?)
-            }
-            Some(("sftp", _)) => self.sftp.store(&path, request.project_root)?,
-            Some(("https" | "http", _)) => self.web.store(&path)?,
-            _ => Box::new(disk::Disk { path, root: request.project_root.to_owned() }),
-        })
     }
 
     /// The batch's path, or the path as written where a variable is not set.
@@ -124,8 +104,7 @@ impl Source for FileSource {
         if path.contains("://") {
             return Ok(Vec::new());
         }
-        let (folder, found) = disk::find(&path, request.project_root)?;
-        Ok(found.iter().map(|relative| format!("{folder}{relative}")).collect())
+        Ok(Matched::on_disk(&path, request.project_root).list()?.into_iter().map(|file| file.origin).collect())
     }
 
     fn lacking_feature(&self) -> Option<&'static str> {
@@ -138,7 +117,7 @@ impl Source for FileSource {
     }
 
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-        let (path, mut store) = (self.shown(request)?, self.store(request)?);
+        let (path, store) = (self.shown(request)?, self.store(request)?);
         let listed = store.list()?;
         if listed.is_empty() && request.is_sample {
             return Err(self.path.place().error(format!("no file matches the sample {path}")));
@@ -147,12 +126,12 @@ impl Source for FileSource {
                 .with_remedy(format!("run again once it has arrived, or correct the path at {}", self.path.place())));
         }
         if let Some(quiet) = self.settle
-            && settle::settled(&mut *store, listed.clone(), quiet)?.len() < listed.len()
+            && settle::settled(&store, listed.clone(), quiet)?.len() < listed.len()
         {
             return Err(Error::no_data(format!("a file of {path} is still being written")).with_remedy(ONCE_COMPLETE));
         }
         let fetch_one = |(file, name): (&Listed, String)| {
-            copy(&mut *store, file, into, &name)?.ok_or_else(|| {
+            copy(&store, file, into, &name)?.ok_or_else(|| {
                 Error::transient(format!("{} changed while it was being read", file.origin)).with_remedy(ONCE_COMPLETE)
             })
         };
@@ -167,19 +146,9 @@ impl Source for FileSource {
 const ONCE_COMPLETE: &str = "run again once it is complete";
 
 /// Gives `None` if the file changed meanwhile.
-fn copy(store: &mut dyn Store, file: &Listed, into: &Attempt<'_>, name: &str) -> Result<Option<IngestFile>> {
+fn copy(store: &Matched, file: &Listed, into: &Attempt<'_>, name: &str) -> Result<Option<IngestFile>> {
     let copied = IngestFile::plain(store.copy(file, into, name)?, &file.origin);
     Ok((!store.has_changed(file)?).then(|| IngestFile { version: file.version.clone(), ..copied }))
-}
-
-/// Where the first wildcard is.
-fn not_a_file(folder: &str) -> Error {
-    let remedy = format!("name its files with a glob, such as {}/*.csv", folder.trim_end_matches('/'));
-    Error::config(format!("{folder} is a folder")).with_remedy(remedy)
-}
-
-fn name_not_utf8(origin: &str) -> Error {
-    Error::refused(format!("the name of {origin} is not UTF-8")).with_remedy("rename it, or narrow the path")
 }
 
 /// Names in ingest for files that have these paths below the fixed folder. No two are alike, none leaves the

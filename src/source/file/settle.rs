@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::store::{Listed, Store, Writing};
-use crate::{domain::Result, runtime::sleep};
+use super::{Listed, Matched};
+use crate::{domain::Result, runtime::sleep, storage::Writing};
 
 /// A file that needs longer to settle is left for a later run.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -17,7 +17,7 @@ pub fn has_unfinished_name(file: &Listed) -> bool {
 }
 
 /// Those of `files` that have not changed for `quiet`.
-pub fn settled(store: &mut dyn Store, mut files: Vec<Listed>, quiet: Duration) -> Result<Vec<Listed>> {
+pub fn settled(store: &Matched, mut files: Vec<Listed>, quiet: Duration) -> Result<Vec<Listed>> {
     let (writing, now) = (store.writing(), Timestamp::now());
     if writing == Writing::Hidden || files.is_empty() {
         return Ok(files);
@@ -43,7 +43,7 @@ pub fn settled(store: &mut dyn Store, mut files: Vec<Listed>, quiet: Duration) -
     Ok(files)
 }
 
-fn list_after(store: &mut dyn Store, wait: Duration) -> Result<Vec<Listed>> {
+fn list_after(store: &Matched, wait: Duration) -> Result<Vec<Listed>> {
     sleep(wait)?;
     let mut listed = store.list()?;
     listed.sort_by(|a, b| a.relative.cmp(&b.relative));

@@ -2,10 +2,12 @@
 
 use std::{ops::Range, str::FromStr};
 
-use super::address::{self, Address};
 use crate::{
     domain::{BatchId, Error, Result, Window, sql},
-    storage::azure,
+    storage::{
+        address::{self, Address},
+        azure,
+    },
 };
 
 const BATCH_ID: &str = "batch_id";

@@ -73,6 +73,10 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
+    pub fn into_parts(self) -> (HeaderMap, File) {
+        (self.headers, self.body)
+    }
+
     /// The body from its start. Two readers of one reply must not overlap.
     pub fn reader(&self) -> Result<impl BufRead + '_> {
         (&self.body).rewind().map_err(|cause| Error::io("read a temporary file", cause))?;

@@ -1,13 +1,13 @@
 //! Whole batches: metadata, several files, parts, attempts and settings.
 
-use std::{fs, io};
+use std::fs;
 
 use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::{
     domain::{Ident, sql::utc_text},
-    storage::{Change, Entry, Lake, Upload},
+    storage::{Change, Child, Entry, Found, Lake, Object, Store, Stream, Upload},
 };
 
 fn sha256(text: &str) -> String {
@@ -151,6 +151,20 @@ fn a_changed_ingest_file_is_refused() {
 #[test]
 fn a_lake_that_cannot_be_written_stops_every_thread_with_its_error() {
     struct Full;
+    impl Store for Full {
+        fn url(&self, key: &str) -> String {
+            key.to_owned()
+        }
+        fn find(&self, _: &str) -> Result<Option<Found>> {
+            Ok(None)
+        }
+        fn browse(&self, _: &str) -> Result<Vec<Child<'_>>> {
+            Ok(Vec::new())
+        }
+        fn read(&self, object: &Object) -> Result<Stream> {
+            panic!("{} was never found", object.key)
+        }
+    }
     impl Lake for Full {
         fn delete(&self, _: &str) -> crate::domain::Result<()> {
             Ok(())
@@ -161,12 +175,6 @@ fn a_lake_that_cannot_be_written_stops_every_thread_with_its_error() {
         }
         fn folders(&self, _: &str) -> Result<Vec<String>> {
             Ok(Vec::new())
-        }
-        fn url(&self, key: &str) -> String {
-            key.to_owned()
-        }
-        fn open(&self, _: &str) -> Result<Option<Box<dyn io::Read + Send>>> {
-            Ok(None)
         }
         fn create(&self, _: &str) -> Result<Box<dyn Upload>> {
             Err(Error::transient("no room"))

@@ -1,64 +1,25 @@
-//! Sending one request to Azure under a time limit and the retry policy, and saying what its failure means.
+//! Sending one request to Azure, and saying what its failure means.
 
 use std::{error::Error as StdError, iter};
 
-use object_store::path::Path;
-
-use super::{Url, transport::Refusal};
+use super::transport::Refusal;
 use crate::{
-    domain::{Error, Result},
-    runtime::{
-        network::{causes, is_passing, unanswered},
-        retry::Backoff,
-    },
-    storage::remote::time_limit,
+    domain::Error,
+    runtime::network::{causes, is_passing, unanswered},
+    storage::remote::{self, Failure, Meaning},
 };
 
-/// A request that failed for good.
-pub struct Failure {
-    /// Azure's name for the refusal, or nothing.
-    pub code: String,
-    /// An earlier try may have taken effect.
-    pub was_resent: bool,
-    pub error: Error,
-}
-
-impl Failure {
-    pub fn is_missing_blob(&self) -> bool {
-        self.code == "BlobNotFound"
-    }
-
-    /// Whether the blob is no longer the one that the request's condition names.
-    pub fn is_stale(&self) -> bool {
-        self.is_missing_blob() || matches!(&*self.code, "ConditionNotMet" | "BlobAlreadyExists")
-    }
-}
-
-/// The library's name for exactly this key. `Path::from` would escape some characters, and `parse` drops slashes.
-pub fn path(url: &Url) -> Result<Path> {
-    Path::parse(&url.key).ok().filter(|path| path.as_ref() == url.key).ok_or_else(|| {
-        Error::config(format!("{:?} cannot name a blob", url.to_string()))
-            .with_remedy("use a name with no control character and no empty, `.` or `..` folder")
-    })
-}
-
-/// Sends what `request` starts until it stops failing with a passing fault. `bytes` is how much it moves.
-pub async fn send<T, F>(verb: &str, url: &Url, bytes: u64, request: impl Fn() -> F) -> Result<T, Failure>
+/// `bytes` is how much the request moves.
+pub async fn send<T, F>(verb: &str, url: &str, bytes: u64, request: impl Fn() -> F) -> Result<T, Failure>
 where
     F: Future<Output = object_store::Result<T>>,
 {
-    let (action, mut backoff, mut was_resent) = (format!("{verb} {url}"), Backoff::default(), false);
-    loop {
-        let (code, error) = match tokio::time::timeout(time_limit(bytes), request()).await {
-            Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(cause)) => explain(&action, &cause),
-            Err(_) => (String::new(), unanswered(&action, "Azure did not answer in time")),
-        };
-        if let Err(error) = backoff.pause(error).await {
-            return Err(Failure { code, was_resent, error });
-        }
-        was_resent = true;
-    }
+    let action = format!("{verb} {url}");
+    remote::send(bytes, request, |cause| match cause {
+        Ok(cause) => explain(&action, &cause),
+        Err(_) => unanswered(&action, "Azure did not answer in time").into(),
+    })
+    .await
 }
 
 fn find<T: StdError + 'static>(error: &object_store::Error) -> Option<&T> {
@@ -70,9 +31,15 @@ pub fn why_broken(error: &object_store::Error) -> Option<String> {
     find::<reqwest::Error>(error).map(|cause| causes(cause))
 }
 
-fn explain(action: &str, cause: &object_store::Error) -> (String, Error) {
+fn explain(action: &str, cause: &object_store::Error) -> Failure {
     if let Some(refusal) = find::<Refusal>(cause) {
-        return (refusal.code.clone(), refused(format!("cannot {action}: {refusal}"), refusal));
+        let meaning = match &*refusal.code {
+            "BlobNotFound" => Meaning::NoSuchObject,
+            "ConditionNotMet" | "BlobAlreadyExists" => Meaning::ConditionFailed,
+            "InvalidBlockList" => Meaning::NoSuchParts,
+            _ => Meaning::OtherRefusal,
+        };
+        return Failure::new(meaning, refused(format!("cannot {action}: {refusal}"), refusal));
     }
     let error = match (why_broken(cause), cause) {
         (Some(why), _) => unanswered(action, &why),
@@ -83,7 +50,7 @@ fn explain(action: &str, cause: &object_store::Error) -> (String, Error) {
         }
         (None, _) => Error::other(format!("cannot {action}: {cause}")),
     };
-    (String::new(), error)
+    error.into()
 }
 
 fn refused(message: String, refusal: &Refusal) -> Error {

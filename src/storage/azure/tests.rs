@@ -16,8 +16,9 @@ use crate::{
         scripted::{NO_REPLY, ScriptedServer, reply},
     },
     storage::{
-        Lake,
+        Lake, Store,
         conformance::{pattern, read, write},
+        remote::Service,
     },
 };
 
@@ -34,12 +35,12 @@ fn lake_at(endpoint: &str, credential: &str, url: &str) -> Result<AzureLake> {
 
 /// Sends a signed PUT that the lake has no use for to Azurite.
 fn put(lake: &AzureLake, path: &str, headers: &[(&str, &str)], body: &str) {
-    let url = format!("{}/{}{path}", azurite(), lake.root.container);
+    let url = format!("{}/{}{path}", azurite(), lake.service.url.container);
     let request = http::Request::put(&url).header("content-length", body.len());
     let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
     let mut request = request.body(HttpRequestBody::from(body.to_owned())).unwrap();
     runtime().unwrap().block_on(async {
-        let credential = lake.container.store.credentials().get_credential().await.unwrap();
+        let credential = lake.service.store.credentials().get_credential().await.unwrap();
         AzureAuthorizer::new(&credential, "devstoreaccount1").authorize(&mut request);
         Transport::to_storage(&url.parse().unwrap()).unwrap().call(request).await.unwrap();
     });
@@ -76,7 +77,7 @@ fn a_listing_keeps_empty_files_and_leaves_out_folder_markers() {
     let lake = new_lake("");
     ["in/a", "in/ab"].iter().for_each(|key| write(&lake, key, b""));
     put(&lake, "/in/a-folder/", &[("x-ms-blob-type", "BlockBlob")], "");
-    let keys: Vec<String> = lake.container.list("in/a").unwrap().into_iter().map(|blob| blob.url.key).collect();
+    let keys: Vec<String> = lake.service.list("in/a").unwrap().into_iter().map(|blob| blob.key).collect();
     assert_eq!(keys, ["in/a", "in/ab"]);
 }
 
@@ -85,10 +86,10 @@ fn a_listing_keeps_empty_files_and_leaves_out_folder_markers() {
 fn a_read_is_of_the_listed_version_and_its_stored_bytes() {
     let lake = new_lake("");
     put(&lake, "/a", &[("x-ms-blob-type", "BlockBlob"), ("x-ms-blob-content-encoding", "gzip")], "packed");
-    let listed = lake.container.list("").unwrap().remove(0);
-    assert_eq!(std::io::read_to_string(lake.container.open(listed.clone()).unwrap()).unwrap(), "packed");
+    let listed = lake.service.list("").unwrap().remove(0);
+    assert_eq!(std::io::read_to_string(lake.read(&listed).unwrap()).unwrap(), "packed");
     write(&lake, "a", b"second");
-    assert!(lake.container.open(listed).err().unwrap().message().contains("was replaced"));
+    assert!(lake.read(&listed).err().unwrap().message().contains("was replaced"));
 }
 
 #[test]

@@ -1,119 +1,98 @@
-//! The life of a multipart upload: its parts travel in the background, and it is aborted unless it completes.
+//! The life of a multipart upload, which is aborted unless it completes.
 
-use aws_sdk_s3::types::{ChecksumAlgorithm, ChecksumMode, ChecksumType, CompletedMultipartUpload, CompletedPart};
-use tokio::task::JoinSet;
+use aws_sdk_s3::types::{ChecksumAlgorithm, ChecksumType, CompletedMultipartUpload, CompletedPart};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
 
 use super::{
-    Client, Url,
-    client::{crc_from_header, crc_header},
+    bucket::Bucket,
+    client::{crc, crc_from_header, crc_header},
     request::send,
 };
 use crate::{
     domain::{Error, Result},
-    runtime::{block_on, block_on_cleanup, runtime, shutdown},
+    runtime::{block_on_cleanup, shutdown},
+    storage::remote::{Meaning, Parts, Service, wait},
 };
 
 pub const MOST_PARTS: u64 = 10_000;
 
 pub struct Multipart {
-    client: Client,
-    url: Url,
-    id: String,
-    most_in_flight: usize,
-    in_flight: JoinSet<Result<CompletedPart>>,
-    parts_begun: i32,
-    finished: Vec<CompletedPart>,
+    bucket: Bucket,
+    key: String,
+    url: String,
+    pub(super) id: String,
+    crc_sent: u64,
     completed: bool,
 }
 
-/// Where one part goes.
-pub struct Slot {
-    pub client: Client,
-    pub url: Url,
-    pub upload_id: String,
-    pub number: i32,
+/// S3 counts parts from 1.
+pub fn part_number(index: usize) -> i32 {
+    i32::try_from(index + 1).unwrap_or(i32::MAX)
 }
 
-impl Slot {
-    pub fn filled(&self, etag: Option<String>, crc: Option<String>) -> CompletedPart {
-        CompletedPart::builder().part_number(self.number).set_e_tag(etag).set_checksum_crc64_nvme(crc).build()
-    }
+pub fn receipt(number: i32, etag: Option<String>, crc: Option<String>) -> CompletedPart {
+    CompletedPart::builder().part_number(number).set_e_tag(etag).set_checksum_crc64_nvme(crc).build()
 }
 
 impl Multipart {
-    pub fn begin(client: &Client, url: &Url, most_in_flight: usize) -> Result<Self> {
+    pub(super) fn begin(bucket: &Bucket, key: &str) -> Result<Self> {
         shutdown::check()?;
-        let request = (client.sdk.create_multipart_upload().bucket(&url.bucket).key(&url.key))
+        let (client, url) = (&bucket.client, bucket.url(key));
+        let request = (client.sdk.create_multipart_upload().bucket(&bucket.name).key(key))
             .checksum_algorithm(ChecksumAlgorithm::Crc64Nvme)
             .checksum_type(ChecksumType::FullObject)
             .set_server_side_encryption(client.encryption())
             .set_ssekms_key_id(client.kms_key_id.clone());
         // This outlasts a signal, because an upload whose id never arrives cannot be aborted.
-        let reply = block_on_cleanup(async { Ok(send("write", url, 0, || request.clone().send()).await?) })?;
-        Ok(Self {
-            client: client.clone(),
-            url: url.clone(),
-            id: reply.upload_id.ok_or_else(|| Error::other(format!("cannot write {url}: S3 gave no upload id")))?,
-            most_in_flight,
-            in_flight: JoinSet::new(),
-            parts_begun: 0,
-            finished: Vec::new(),
-            completed: false,
-        })
-    }
-
-    /// Starts the next part, once there is room for it.
-    pub fn add<F>(&mut self, fill: impl FnOnce(Slot) -> F) -> Result<()>
-    where
-        F: Future<Output = Result<CompletedPart>> + Send + 'static,
-    {
-        self.wait_until_in_flight(self.most_in_flight - 1)?;
-        self.parts_begun += 1;
-        let (client, url, upload_id) = (self.client.clone(), self.url.clone(), self.id.clone());
-        let part = fill(Slot { client, url, upload_id, number: self.parts_begun });
-        self.in_flight.spawn_on(part, runtime()?.handle());
-        Ok(())
-    }
-
-    fn wait_until_in_flight(&mut self, most: usize) -> Result<()> {
-        block_on(async {
-            while self.in_flight.len() > most
-                && let Some(part) = self.in_flight.join_next().await
-            {
-                let crashed = |cause| Error::other(format!("cannot write {}: {cause}", self.url));
-                self.finished.push(part.map_err(crashed)??);
-            }
-            Ok(())
-        })
+        let reply = block_on_cleanup(async { Ok(send("write", &url, 0, || request.clone().send()).await?) })?;
+        let id = reply.upload_id.ok_or_else(|| Error::other(format!("cannot write {url}: S3 gave no upload id")))?;
+        Ok(Self { bucket: bucket.clone(), key: key.to_owned(), url, id, crc_sent: crc(&[]), completed: false })
     }
 
     /// Makes the object visible, if it has this `size` and `crc`, and gives S3's own CRC of it.
-    pub fn complete(mut self, size: u64, crc: Option<u64>) -> Result<Option<u64>> {
-        self.wait_until_in_flight(0)?;
-        self.finished.sort_by_key(CompletedPart::part_number);
-        let (sdk, url, size_header) = (&self.client.sdk, &self.url, i64::try_from(size).ok());
-        let request = (sdk.complete_multipart_upload().bucket(&url.bucket).key(&url.key).upload_id(&self.id))
-            .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(self.finished.clone())).build())
+    pub(super) fn join(&mut self, parts: Vec<CompletedPart>, size: u64, crc: Option<u64>) -> Result<Option<u64>> {
+        let Self { bucket, key, url, id, .. } = &*self;
+        let request = (bucket.client.sdk.complete_multipart_upload().bucket(&bucket.name).key(key).upload_id(id))
+            .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build())
             .checksum_type(ChecksumType::FullObject)
             .set_checksum_crc64_nvme(crc.map(crc_header))
-            .set_mpu_object_size(size_header);
-        let stored_crc = block_on(async {
-            match send("write", url, size, || request.clone().send()).await {
-                Ok(reply) => Ok(reply.checksum_crc64_nvme),
-                // The first try may have completed it and lost only its reply.
-                Err(failure) if failure.was_resent && failure.code == "NoSuchUpload" => {
-                    let head = sdk.head_object().bucket(&url.bucket).key(&url.key).checksum_mode(ChecksumMode::Enabled);
-                    let stored = send("find", url, 0, || head.clone().send()).await.ok().filter(|stored| {
-                        let same_crc = crc.is_none() || stored.checksum_crc64_nvme == crc.map(crc_header);
-                        stored.content_length == size_header && same_crc
-                    });
-                    Ok(stored.ok_or(failure)?.checksum_crc64_nvme)
-                }
-                Err(failure) => Err(failure.into()),
+            .set_mpu_object_size(size.try_into().ok());
+        let stored_crc = match wait(send("write", url, size, || request.clone().send())) {
+            Ok(reply) => reply.checksum_crc64_nvme.as_deref().and_then(crc_from_header),
+            // The first try may have completed it and lost only its reply.
+            Err(failure) if failure.was_resent && failure.meaning == Meaning::NoSuchParts => {
+                let stored = bucket.size_and_crc(key).ok();
+                shutdown::check()?;
+                stored.filter(|stored| stored.0 == Some(size) && (crc.is_none() || stored.1 == crc)).ok_or(failure)?.1
             }
-        })?;
+            Err(failure) => return Err(failure.into()),
+        };
         self.completed = true;
-        Ok(stored_crc.as_deref().and_then(crc_from_header))
+        Ok(stored_crc)
+    }
+}
+
+impl Parts for Multipart {
+    type Receipt = CompletedPart;
+    const PER_DOUBLING: usize = 1000;
+    const MOST_DOUBLINGS: usize = 9;
+
+    fn send(&mut self, index: usize, content: Bytes) -> BoxFuture<'static, Result<CompletedPart>> {
+        let (size, crc, number) = (content.len() as u64, crc(&content), part_number(index));
+        self.crc_sent = crc_fast::checksum_combine(crc_fast::CrcAlgorithm::Crc64Nvme, self.crc_sent, crc, size);
+        let (bucket, key, url, id) = (self.bucket.clone(), self.key.clone(), self.url.clone(), self.id.clone());
+        Box::pin(async move {
+            let put = || {
+                let request = bucket.client.sdk.upload_part().bucket(&bucket.name).key(&key).upload_id(&id);
+                request.part_number(number).checksum_crc64_nvme(crc_header(crc)).body(content.clone().into()).send()
+            };
+            Ok(receipt(number, send("write", &url, size, put).await?.e_tag, Some(crc_header(crc))))
+        })
+    }
+
+    fn complete(&mut self, receipts: Vec<CompletedPart>, size: u64) -> Result<()> {
+        self.join(receipts, size, Some(self.crc_sent)).map(drop)
     }
 }
 
@@ -122,17 +101,28 @@ impl Drop for Multipart {
         if self.completed {
             return;
         }
-        let url = &self.url;
-        let request = self.client.sdk.abort_multipart_upload().bucket(&url.bucket).key(&url.key).upload_id(&self.id);
+        let Self { bucket, key, url, id, .. } = &*self;
+        let request = bucket.client.sdk.abort_multipart_upload().bucket(&bucket.name).key(key).upload_id(id);
         let aborted = block_on_cleanup(async {
-            self.in_flight.shutdown().await;
             match send("abort the upload of", url, 0, || request.clone().send()).await {
-                Err(failure) if failure.code != "NoSuchUpload" => Err(failure.into()),
+                Err(failure) if failure.meaning != Meaning::NoSuchParts => Err(failure.into()),
                 _ => Ok(()),
             }
         });
         if let Err(error) = aborted {
             tracing::warn!("{}; the parts of {url} stay until a lifecycle rule removes them", error.message());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_allowed_hold_five_terabytes_and_none_is_too_large() {
+        let sizes = || (0..MOST_PARTS as usize).map(Multipart::size);
+        assert!(sizes().sum::<usize>() > 5 << 40);
+        assert!(sizes().all(|size| (5 << 20..=5 << 30).contains(&size)));
     }
 }

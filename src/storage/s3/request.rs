@@ -1,73 +1,35 @@
-//! Sending one request to S3 under a time limit and the retry policy, and saying what its failure means.
+//! Sending one request to S3, and saying what its failure means.
 
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
-use super::Url;
 use crate::{
     domain::Error,
-    runtime::{
-        network::{causes, is_passing, unanswered},
-        retry::Backoff,
-    },
-    storage::remote::{changed, time_limit},
+    runtime::network::{causes, is_passing, unanswered},
+    storage::remote::{self, Failure, Meaning},
 };
 
 const CREDENTIALS_REMEDY: &str =
     "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `s3.profile` and `s3.role_arn` in config/environments.yml";
 
-/// A request that failed for good, with what callers need to tell an expected refusal from an error.
-pub struct Failure {
-    pub status: Option<u16>,
-    pub code: String,
-    /// An earlier try may have taken effect.
-    pub was_resent: bool,
-    error: Error,
-}
-
-impl Failure {
-    pub fn is_missing_key(&self) -> bool {
-        self.code == "NoSuchKey"
-    }
-
-    /// Whether the object is no longer the one that the request's condition names.
-    pub fn is_stale(&self) -> bool {
-        self.status == Some(412) || self.is_missing_key()
-    }
-
-    /// The error of a request that was pinned to the ETag of `source`.
-    pub fn reading(self, source: &Url) -> Error {
-        if self.is_stale() { changed(source) } else { self.error }
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        failure.error
-    }
-}
-
-/// Sends what `request` builds until it stops failing with a passing fault. `bytes` is how much it moves.
-pub async fn send<T, E, F>(verb: &str, url: &Url, bytes: u64, request: impl Fn() -> F) -> Result<T, Failure>
+/// `bytes` is how much the request moves.
+pub async fn send<T, E, F>(verb: &str, url: &str, bytes: u64, request: impl Fn() -> F) -> Result<T, Failure>
 where
     F: Future<Output = Result<T, SdkError<E>>>,
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
-    let (mut backoff, mut was_resent) = (Backoff::default(), false);
-    loop {
-        // The SDK's futures are large enough to crowd a worker's stack.
-        let cause = match tokio::time::timeout(time_limit(bytes), Box::pin(request())).await {
-            Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(cause)) => cause,
-            Err(elapsed) => SdkError::timeout_error(elapsed),
+    remote::send(bytes, request, |cause| {
+        let cause = cause.unwrap_or_else(SdkError::timeout_error);
+        let meaning = match (cause.raw_response().map(|reply| reply.status().as_u16()), cause.code()) {
+            (None, _) => Meaning::Unanswered,
+            (_, Some("NoSuchKey")) => Meaning::NoSuchObject,
+            (_, Some("NoSuchUpload")) => Meaning::NoSuchParts,
+            (Some(412), _) => Meaning::ConditionFailed,
+            (Some(409), _) => Meaning::Conflict,
+            _ => Meaning::OtherRefusal,
         };
-        let status = cause.raw_response().map(|reply| reply.status().as_u16());
-        let code = cause.code().unwrap_or_default().to_owned();
-        let error = explain(&format!("{verb} {url}"), &cause);
-        if let Err(error) = backoff.pause(error).await {
-            return Err(Failure { status, code, was_resent, error });
-        }
-        was_resent = true;
-    }
+        Failure::new(meaning, explain(&format!("{verb} {url}"), &cause))
+    })
+    .await
 }
 
 fn explain<E: ProvideErrorMetadata + std::error::Error + 'static>(action: &str, cause: &SdkError<E>) -> Error {

@@ -9,6 +9,7 @@ use crate::{
         isolated::in_own_process,
         scripted::{ScriptedServer, reply},
     },
+    storage::remote::Service,
 };
 
 /// No region and no source of credentials, whatever this machine has.
@@ -26,7 +27,8 @@ fn found() -> String {
 
 fn failure_with(settings: &str) -> Error {
     let server = ScriptedServer::start([]);
-    let error = configured(&format!("endpoint: {}\n{settings}", server.url)).unwrap().head("b", "k").unwrap_err();
+    let error =
+        configured(&format!("endpoint: {}\n{settings}", server.url)).unwrap().bucket("b").head("k").unwrap_err();
     assert!(server.requests().is_empty());
     error
 }
@@ -51,7 +53,7 @@ fn a_named_profile_wins_over_keys_in_variables() {
     fs::write(&file, profile).unwrap();
     in_own_process(&[&BARE[..], &KEYS, &[("AWS_CONFIG_FILE", file.path().to_str().unwrap())]].concat(), || {
         let server = ScriptedServer::start([found()]);
-        configured(&format!("endpoint: {}\nprofile: p", server.url)).unwrap().head("b", "k").unwrap();
+        configured(&format!("endpoint: {}\nprofile: p", server.url)).unwrap().bucket("b").head("k").unwrap();
         let request = &server.requests()[0];
         assert!(request.contains("Credential=from-profile/") && request.contains("/eu-west-2/s3/"), "{request}");
     });
@@ -72,7 +74,7 @@ fn a_role_is_assumed_and_an_outage_of_sts_is_retried() {
     ]);
     in_own_process(&[&BARE[..], &KEYS, &[("AWS_ENDPOINT_URL_STS", &sts.url)]].concat(), || {
         let (server, role) = (ScriptedServer::start([found()]), "role_arn: arn:aws:iam::000000000000:role/loader");
-        configured(&format!("endpoint: {}\n{role}", server.url)).unwrap().head("b", "k").unwrap();
+        configured(&format!("endpoint: {}\n{role}", server.url)).unwrap().bucket("b").head("k").unwrap();
         assert!(server.requests()[0].contains("Credential=from-role/"));
         let error = failure_with(role);
         assert!(error.kind() == ErrorKind::Config && error.remedy().unwrap().contains("`s3.role_arn`"), "{error}");
@@ -83,7 +85,7 @@ fn a_role_is_assumed_and_an_outage_of_sts_is_retried() {
 fn an_outage_that_outlasts_the_retries_is_transient() {
     in_own_process(&[&BARE[..], &KEYS, &[("MEDALIST_RETRIES", "2")]].concat(), || {
         let server = ScriptedServer::start(vec![reply(503, &[], ""); 9]);
-        let error = configured(&format!("endpoint: {}", server.url)).unwrap().head("b", "k").unwrap_err();
+        let error = configured(&format!("endpoint: {}", server.url)).unwrap().bucket("b").head("k").unwrap_err();
         assert_eq!((error.kind(), server.requests().len()), (ErrorKind::Transient, 3));
     });
 }
@@ -102,7 +104,7 @@ fn a_proxy_is_used_except_for_loopback() {
     in_own_process(&[&BARE[..], &KEYS, &[("HTTP_PROXY", &proxy.url), ("NO_PROXY", "none")]].concat(), || {
         let server = ScriptedServer::start([found()]);
         for (endpoint, direct_requests) in [(server.remote_url(), 0), (server.url.clone(), 1)] {
-            configured(&format!("endpoint: {endpoint}")).unwrap().head("b", "k").unwrap();
+            configured(&format!("endpoint: {endpoint}")).unwrap().bucket("b").head("k").unwrap();
             assert_eq!(server.requests().len(), direct_requests);
         }
     });

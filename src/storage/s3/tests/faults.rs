@@ -7,7 +7,7 @@ use crate::{
     domain::{Error, ErrorKind, Result},
     runtime::scripted::{NO_REPLY, ScriptedServer, reply},
     storage::{
-        Lake,
+        Lake, Store,
         conformance::{pattern, read},
         s3::{
             S3Lake, Url,
@@ -86,11 +86,11 @@ fn a_listing_follows_its_pages_to_the_end() {
     };
     let first = page("a+b%2B", "<IsTruncated>true</IsTruncated><NextContinuationToken>t1</NextContinuationToken>");
     let (lake, server) = lake([first.clone(), page("c", "<IsTruncated>false</IsTruncated>")]);
-    let keys: Vec<String> = lake.client.list("bucket", "").unwrap().into_iter().map(|object| object.key).collect();
+    let keys: Vec<String> = lake.list("").unwrap().into_iter().map(|object| object.key).collect();
     assert_eq!(keys, ["a b+", "c"]);
     assert!(server.requests()[1].contains("continuation-token=t1"));
     server.then([first.clone(), first]);
-    assert!(lake.client.list("bucket", "").unwrap_err().message().contains("stops before its end"));
+    assert!(lake.list("").unwrap_err().message().contains("stops before its end"));
 }
 
 fn append(lake: &S3Lake) {

@@ -7,8 +7,9 @@ use crate::{
     domain::{Checksum, ErrorKind},
     runtime::{isolated::in_own_process, shutdown},
     storage::{
-        Lake,
-        conformance::{pattern, read, write},
+        Lake, Store,
+        conformance::{file, pattern, read, write},
+        remote::Service,
         s3::{Client, S3Lake, Url, client::crc, copy},
     },
 };
@@ -21,12 +22,12 @@ fn new_lake(more_settings: &str) -> (S3Lake, Client, String) {
 #[test]
 #[ignore = "needs LocalStack: run tests/run"]
 fn a_missing_key_is_none_but_a_missing_bucket_is_an_error() {
-    let (_, client, bucket) = new_lake("");
-    assert!(client.head(&bucket, "key").unwrap().is_none());
+    let (lake, client, _) = new_lake("");
+    assert!(lake.find("key").unwrap().is_none());
     let lake = S3Lake::new(client.clone(), Url::new("no-such-bucket", ""));
     for error in [
-        client.head("no-such-bucket", "key").err(),
-        client.list("no-such-bucket", "").err(),
+        lake.find("key").err(),
+        lake.list("").err(),
         lake.open("key").err(),
         lake.create("key").unwrap().finish().err(),
     ] {
@@ -38,31 +39,35 @@ fn a_missing_key_is_none_but_a_missing_bucket_is_an_error() {
 #[test]
 #[ignore = "needs LocalStack: run tests/run"]
 fn a_listing_keeps_odd_keys_and_drops_folder_markers() {
-    let (lake, client, bucket) = new_lake("");
+    let (lake, ..) = new_lake("");
     let keys = ["in +/a b", "in +/a%2Bb", "in +/a+b", "in +/é<&>"];
     keys.iter().chain(&["other"]).for_each(|key| write(&lake, key, b"abc"));
     write(&lake, "in +/folder/", b"");
-    let listed = client.list(&bucket, "in +/").unwrap();
-    assert_eq!(listed.iter().map(|object| (&*object.key, object.size)).collect::<Vec<_>>(), keys.map(|key| (key, 3)));
-    assert!(listed.iter().all(|object| client.open(object).is_ok()));
+    let listed = lake.service.list("in +/").unwrap();
+    assert_eq!(
+        listed.iter().map(|object| (&*object.key, object.size.unwrap())).collect::<Vec<_>>(),
+        keys.map(|key| (key, 3))
+    );
+    assert!(listed.iter().all(|object| lake.read(object).is_ok()));
 }
 
 #[test]
 #[ignore = "needs LocalStack: run tests/run"]
 fn a_copy_has_the_checksum_of_its_bytes() {
-    let (lake, client, bucket) = new_lake("");
+    let (lake, _, bucket) = new_lake("");
     for size in [0, 100, 11 << 20] {
         let (key, content) = ("in/a b+c%20?versionId=é#.csv", pattern(size));
         write(&lake, key, &content);
-        let source = client.head(&bucket, key).unwrap().unwrap();
+        let source = file(&lake, key);
         let expected = Checksum::crc64nvme(crc(&content));
-        assert_eq!(lake.copy_from_s3(&source, "whole").unwrap().as_ref(), Some(&expected));
+        assert_eq!(lake.copy_from(&lake, &source, "whole").unwrap(), Some((size as u64, expected.clone())));
         assert!(read(&lake, "whole").as_ref() == Some(&content));
         if size > 0 {
-            let target = Url::new(&bucket, "in parts");
-            let reported = copy::in_parts(&client, &source, &target, 5 << 20).unwrap();
+            let source =
+                copy::Source { url: Url::new(&bucket, key), size: size as u64, etag: &source.version.unwrap() };
+            let reported = copy::in_parts(&lake.service, &source, "in parts", 5 << 20).unwrap();
             assert!(reported.is_none_or(|reported| reported == crc(&content)));
-            assert_eq!(copy::read_back(&client, &target).unwrap(), expected);
+            assert_eq!(copy::read_back(&lake.service, "in parts").unwrap(), expected);
         }
     }
 }
@@ -70,11 +75,11 @@ fn a_copy_has_the_checksum_of_its_bytes() {
 #[test]
 #[ignore = "needs LocalStack: run tests/run"]
 fn a_source_that_changed_since_its_listing_is_neither_read_nor_copied() {
-    let (lake, client, bucket) = new_lake("");
+    let (lake, ..) = new_lake("");
     write(&lake, "in", b"old");
-    let listed = client.head(&bucket, "in").unwrap().unwrap();
+    let listed = file(&lake, "in");
     write(&lake, "in", b"new");
-    for error in [client.open(&listed).err().unwrap(), lake.copy_from_s3(&listed, "copy").unwrap_err()] {
+    for error in [lake.read(&listed).err().unwrap(), lake.copy_from(&lake, &listed, "copy").unwrap_err()] {
         assert!(error.kind() == ErrorKind::Transient && error.message().contains("was replaced"), "{error}");
     }
     assert_eq!(read(&lake, "copy"), None);
@@ -103,7 +108,7 @@ fn every_kind_of_write_uses_the_kms_key() {
     write(&lake, "small", b"a");
     write(&lake, "large", &pattern(9 << 20));
     lake.update("updated", &mut |_| Ok(Some(vec![1]))).unwrap();
-    lake.copy_from_s3(&client.head(&bucket, "small").unwrap().unwrap(), "copied").unwrap();
+    lake.copy_from(&lake, &file(&lake, "small"), "copied").unwrap();
     for key in ["small", "large", "updated", "copied"] {
         assert_eq!(
             call(client.sdk.head_object().bucket(&bucket).key(key).send()).ssekms_key_id(),

@@ -1,12 +1,12 @@
 //! What every lake must do. Each check runs on a folder, and on S3 and Azure with and without a key prefix.
 
-use std::{
-    io::{Read, Write},
-    thread,
-};
+use std::{io::Write, thread};
 
-use super::{Lake, LocalLake, azure, s3};
-use crate::domain::Error;
+use super::{file, pattern, read, write};
+use crate::{
+    domain::Error,
+    storage::{Lake, LocalLake, azure, s3},
+};
 
 macro_rules! on_every_lake {
     ($($check:ident),* $(,)?) => {$(
@@ -48,26 +48,8 @@ on_every_lake!(
     a_delete_takes_one_object_and_may_be_repeated,
     a_listing_has_the_finished_objects_of_one_folder_in_key_order,
     folders_are_named_one_level_down_and_go_with_their_last_object,
+    a_copy_on_the_server_is_whole_or_declined,
 );
-
-pub fn write(lake: &dyn Lake, key: &str, content: &[u8]) {
-    let mut upload = lake.create(key).unwrap();
-    upload.write_all(content).unwrap();
-    upload.finish().unwrap();
-}
-
-pub fn read(lake: &dyn Lake, key: &str) -> Option<Vec<u8>> {
-    let mut content = Vec::new();
-    lake.open(key).unwrap()?.read_to_end(&mut content).unwrap();
-    Some(content)
-}
-
-/// Bytes whose period divides no part size, so that parts out of order would show.
-pub fn pattern(size: usize) -> Vec<u8> {
-    let mut bytes = (0..=250).collect::<Vec<u8>>().repeat(size / 251 + 1);
-    bytes.truncate(size);
-    bytes
-}
 
 fn any_size_comes_back_unchanged(lake: &dyn Lake) {
     for size in [0, 1, 8 << 20, (16 << 20) + 1] {
@@ -148,6 +130,17 @@ fn folders_are_named_one_level_down_and_go_with_their_last_object(lake: &dyn Lak
     lake.delete("f/a/b/c").unwrap();
     assert_eq!(lake.folders("f/").unwrap(), ["09:15+01 é", "a-b"]);
     assert!(lake.folders("f/a").unwrap().is_empty());
+}
+
+fn a_copy_on_the_server_is_whole_or_declined(lake: &dyn Lake) {
+    let folder = tempfile::tempdir().unwrap();
+    let elsewhere = LocalLake::new(folder.path().to_owned());
+    for (source, key) in [(lake, "near"), (&elsewhere, "far")] {
+        write(source, "original", b"abc");
+        let copied = lake.copy_from(source, &file(source, "original"), key).unwrap();
+        assert_eq!(read(lake, key), copied.as_ref().map(|_| b"abc".to_vec()));
+        assert!(copied.is_none_or(|(size, _)| key == "near" && size == 3));
+    }
 }
 
 #[test]

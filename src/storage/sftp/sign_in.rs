@@ -12,7 +12,7 @@ use russh::{
 use super::{Settings, local_file};
 use crate::{
     domain::{Error, Result, Secret},
-    source::file::address::Address,
+    storage::address::Address,
 };
 
 /// A server may send a notice and a closing round beside the question.

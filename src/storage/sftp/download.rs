@@ -22,8 +22,8 @@ use crate::{
 const BLOCK: u32 = 32 * 1024;
 const MOST_UNDER_WAY: usize = 64;
 
-pub struct Download<'a> {
-    session: &'a Session,
+pub struct Download {
+    session: Arc<Session>,
     path: String,
     handle: String,
     listed_size: Option<u64>,
@@ -34,8 +34,8 @@ pub struct Download<'a> {
     has_ended: bool,
 }
 
-impl<'a> Download<'a> {
-    pub fn start(session: &'a Session, path: String, listed_size: Option<u64>) -> Result<Self> {
+impl Download {
+    pub fn start(session: Arc<Session>, path: String, listed_size: Option<u64>) -> Result<Self> {
         let open = session.sftp.open(on_server(&path), OpenFlags::READ, FileAttributes::empty());
         let gone = || Error::transient(format!("{}{path} was removed before it could be read", session.server));
         let handle = session.ask_unless(StatusCode::NoSuchFile, &path, open)?.ok_or_else(gone)?.handle;
@@ -83,7 +83,7 @@ async fn read_block(sftp: Arc<RawSftpSession>, handle: String, start: u64) -> An
     Ok(block)
 }
 
-impl Read for Download<'_> {
+impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.block.position() == self.block.get_ref().len() as u64 && !self.has_ended {
             self.block = Cursor::new(self.next_block()?);
@@ -92,7 +92,7 @@ impl Read for Download<'_> {
     }
 }
 
-impl Drop for Download<'_> {
+impl Drop for Download {
     fn drop(&mut self) {
         self.under_way.iter().for_each(JoinHandle::abort);
         // After a failure the whole connection is dropped, and waiting on it again would only delay that.

@@ -13,7 +13,7 @@ mod sign_in;
 
 use std::path::Path;
 
-use super::store::Store;
+use super::Store;
 use crate::{
     config::{Fields, Lazy, Period, Setting},
     domain::{Result, Secret},
@@ -44,16 +44,17 @@ impl Settings {
         }
     }
 
+    /// Gives the path in `url`, and its server.
     #[cfg(feature = "sftp")]
-    pub fn store(&self, url: &str, project_root: &Path) -> Result<Box<dyn Store>> {
+    pub fn connect(&self, url: &str, project_root: &Path) -> Result<(String, Box<dyn Store>)> {
         let unusable = || crate::domain::Error::config(format!("{} is no SFTP URL", super::address::shown(url)));
         let address = super::address::Address::of(url).ok_or_else(unusable)?;
         let session = session::Session::open(self, &address, address.socket().ok_or_else(unusable)?, project_root)?;
-        Ok(Box::new(listing::Sftp { session, path: super::address::sftp_path(address.path) }))
+        Ok((super::address::sftp_path(address.path), Box::new(listing::Sftp { session: session.into() })))
     }
 
     #[cfg(not(feature = "sftp"))]
-    pub fn store(&self, _url: &str, _project_root: &Path) -> Result<Box<dyn Store>> {
+    pub fn connect(&self, _url: &str, _project_root: &Path) -> Result<(String, Box<dyn Store>)> {
         Err(crate::domain::Error::lacks_feature("sftp"))
     }
 }

@@ -22,7 +22,7 @@ use crate::{
     config::Period,
     domain::{Error, Result},
     runtime::{block_on, retry},
-    source::file::address::Address,
+    storage::address::Address,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);

@@ -1,12 +1,13 @@
-//! A lake in a folder of this machine.
+//! A folder of this machine.
+
+mod read;
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
 use super::{Change, Entry, Lake, Upload, as_folder};
@@ -21,11 +22,18 @@ const MOST_TRIES_TO_START: u32 = 100;
 
 pub struct LocalLake {
     root: PathBuf,
+    /// What stands for the root in front of a key that is shown.
+    shown_root: PathBuf,
 }
 
 impl LocalLake {
     pub fn new(root: PathBuf) -> Self {
-        Self { root }
+        Self { shown_root: root.clone(), root }
+    }
+
+    /// Shows its keys as they are, so that a project's files keep their names wherever the project is.
+    pub fn unnamed(root: PathBuf) -> Self {
+        Self { root, shown_root: PathBuf::new() }
     }
 
     /// Makes the key's folder and a temporary file in it, which keeps a delete from removing the folder.
@@ -72,16 +80,6 @@ impl LocalLake {
 }
 
 impl Lake for LocalLake {
-    fn url(&self, key: &str) -> String {
-        self.root.join(key).display().to_string()
-    }
-
-    fn open(&self, key: &str) -> Result<Option<Box<dyn Read + Send>>> {
-        let path = self.root.join(key);
-        let file = unless_missing(File::open(&path)).map_err(failed("read", &path))?;
-        Ok(file.map(|file| Box::new(file) as _))
-    }
-
     fn create(&self, key: &str) -> Result<Box<dyn Upload>> {
         Ok(Box::new(self.start(key)?))
     }
@@ -117,7 +115,7 @@ impl Lake for LocalLake {
                 if metadata.is_dir() {
                     unread.push(format!("{folder}{name}/"));
                 } else if !name.starts_with(UNFINISHED) {
-                    let modified = metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok());
+                    let modified = read::modified(&metadata);
                     entries.push(Entry { key: format!("{folder}{name}"), size: metadata.len(), modified });
                 }
             }
@@ -128,10 +126,6 @@ impl Lake for LocalLake {
 
     fn folders(&self, prefix: &str) -> Result<Vec<String>> {
         Ok(self.children(prefix)?.into_iter().filter(|(_, metadata)| metadata.is_dir()).map(|(name, _)| name).collect())
-    }
-
-    fn local_path(&self, key: &str) -> Option<PathBuf> {
-        Some(self.root.join(key))
     }
 }
 
