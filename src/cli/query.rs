@@ -31,7 +31,7 @@ pub fn run(project: &Project, args: &QueryArgs, run: &RunId) -> Result<(), Failu
         return Err(client.problems.clone().into());
     }
     let rows = execute(project, chosen, &sql, run).map_err(|error| match (chosen, error.kind()) {
-        (None, ErrorKind::Other) if error.message().contains("does not exist") => {
+        (None, ErrorKind::Other) if error.missing().is_some() => {
             error.with_remedy("pass --client, or write each table as DATABASE.SCHEMA.TABLE")
         }
         _ => error,

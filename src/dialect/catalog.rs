@@ -10,7 +10,7 @@ use super::{
     unsupported,
     value::Value,
 };
-use crate::domain::{Error, Ident, Result};
+use crate::domain::{Error, Ident, Missing, Reason, Result};
 
 /// Tables and views alike.
 const RELATIONS: &str = "(SELECT database_name, schema_name, table_name, comment, \
@@ -48,7 +48,7 @@ impl Translator<'_, '_> {
 
     pub(super) fn find_table(&mut self, name: &Name) -> Result<Option<Vec<Column>>> {
         match self.table_columns(name) {
-            Err(error) if error.message().ends_with("does not exist") => Ok(None),
+            Err(error) if error.missing().is_some() => Ok(None),
             found => found.map(Some),
         }
     }
@@ -59,7 +59,9 @@ impl Translator<'_, '_> {
         let lower = name.last.as_str().to_lowercase();
         if ["duckdb_", "sqlite_", "pg_", "pragma_"].iter().any(|prefix| lower.starts_with(prefix)) {
             let made = format!("SELECT 'yes' FROM {RELATIONS} WHERE table_name = {}", quote(name.last.as_str()));
-            self.ask_for(&made)?.ok_or_else(|| Error::other(format!("table {} does not exist", name.label())))?;
+            self.ask_for(&made)?.ok_or_else(|| {
+                Error::other(format!("table {} does not exist", name.label())).because(Reason::NotFound(Missing::Table))
+            })?;
         }
         // Unlike DESCRIBE, this never takes the name for a file's.
         let sql = format!("SELECT name, type FROM pragma_table_info({}) ORDER BY cid", quote(&name.to_string()));

@@ -41,6 +41,24 @@ pub enum Reason {
     Cancelled,
     /// Something that was stored can no longer be understood.
     Damaged,
+    /// A statement or a model names something that does not exist, or that the role may not see.
+    NotFound(Missing),
+    /// Another program has the file open.
+    Locked,
+    /// A column cannot take a value that was copied into it.
+    UnfitValue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Missing {
+    Database,
+    Schema,
+    /// Or a view.
+    Table,
+    Stage,
+    /// What a `ref()` names.
+    Model,
+    Other,
 }
 
 /// Whose work failed, from the outside in: `client acme, pipeline orders`.
@@ -161,6 +179,11 @@ impl Error {
 
     pub fn is(&self, reason: Reason) -> bool {
         self.reason == Some(reason)
+    }
+
+    /// What was not found, if that is the reason.
+    pub fn missing(&self) -> Option<Missing> {
+        if let Some(Reason::NotFound(missing)) = self.reason { Some(missing) } else { None }
     }
 
     /// Each role, such as `client`, with its name.

@@ -13,7 +13,7 @@ pub mod wording;
 
 pub use batch::{AttemptId, BatchId, RunId, Schedule, Window};
 pub use checksum::{Checksum, Checksummer};
-pub use error::{Error, ErrorKind, Reason, Result, Subject};
+pub use error::{Error, ErrorKind, Missing, Reason, Result, Subject};
 pub use hash_sum::HashSum;
 pub use ident::{Ident, Schema, Slug, TableName};
 pub use rows::{Cells, Rows};

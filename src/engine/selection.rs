@@ -41,7 +41,8 @@ impl Job<'_> {
 
     pub fn model_problems(&self, client: &Client) -> Vec<Error> {
         // Config that could not be read would show again here, as missing refs.
-        let is_echo = |problem: &Error| !client.problems.is_empty() && problem.message().contains("ref('");
+        let is_echo =
+            |problem: &Error| !client.problems.is_empty() && problem.missing() == Some(crate::domain::Missing::Model);
         let own = self.graph().problems.iter().filter(|(owner, problem)| *owner == client.name && !is_echo(problem));
         own.map(|(_, problem)| problem.clone()).collect()
     }

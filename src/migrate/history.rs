@@ -4,7 +4,7 @@ use std::{collections::HashMap, fmt, time::Duration};
 
 use super::{Rendered, Script, references, script::Kind, statements, version};
 use crate::{
-    domain::{Error, Ident, Result, Schema, sql},
+    domain::{Error, Ident, Missing, Result, Schema, sql},
     target::Session,
 };
 
@@ -79,9 +79,8 @@ impl HistoryTable {
     }
 
     fn lists(&self, session: &mut dyn Session, view_and_filter: &str) -> Result<bool> {
-        let lacks_database = |message: String| message.contains("database ") && message.contains("does not exist");
         match session.execute(&format!("SELECT COUNT(*) FROM {}.INFORMATION_SCHEMA.{view_and_filter}", self.database)) {
-            Err(error) if lacks_database(error.message().to_lowercase()) => Ok(false),
+            Err(error) if error.missing() == Some(Missing::Database) => Ok(false),
             rows => Ok(rows?.count()? > 0),
         }
     }

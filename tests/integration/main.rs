@@ -10,6 +10,7 @@ mod change_feeds;
 mod commands;
 mod config;
 mod config_schema;
+mod damaged_warehouse;
 mod data_tests;
 mod dbt;
 mod doctor;

@@ -14,31 +14,69 @@ use adbc_core::{Connection as _, Database as _, Statement as _};
 use adbc_driver_manager::{ManagedConnection, ManagedDatabase};
 use regex::Regex;
 
-use super::cells;
+use super::{
+    cells,
+    damage::{self, Suspects},
+};
 use crate::{
-    domain::{Error, Ident, Result, Rows},
+    domain::{Error, Ident, Missing, Reason, Result, Rows},
     runtime::shutdown,
 };
 
 const SIGNAL_POLL: Duration = Duration::from_millis(100);
 const LONGEST_MESSAGE: usize = 1000;
 
-pub struct Connection(ManagedConnection);
+pub struct Connection {
+    inner: ManagedConnection,
+    suspects: Suspects,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub error: Error,
+    /// The database that DuckDB does not know, which attaching it may cure.
+    pub missing_database: Option<Ident>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, missing_database: None }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
 
 impl Connection {
-    pub fn open(engine: &ManagedDatabase) -> Result<Self> {
-        engine.new_connection().map(Self).map_err(failed)
+    pub fn open(engine: &ManagedDatabase, suspects: Suspects) -> Result<Self> {
+        let inner = engine.new_connection().map_err(|cause| explain(&cause.message, &suspects))?;
+        Ok(Self { inner, suspects })
     }
 
     /// Runs a statement to its end, even after a signal.
     pub fn run(&mut self, sql: &str) -> Result<Rows> {
-        let mut statement = self.0.new_statement().map_err(failed)?;
+        Ok(self.attempt(sql, &self.suspects.clone())?)
+    }
+
+    /// The same, for a statement that reads no file but this one.
+    pub fn run_on(&mut self, file: &Path, sql: &str) -> Result<Rows> {
+        let only = Suspects::default();
+        only.add(file);
+        Ok(self.attempt(sql, &only)?)
+    }
+
+    fn attempt(&mut self, sql: &str, suspects: &Suspects) -> Result<Rows, Failure> {
+        let failed = |cause: adbc_core::error::Error| explain(&cause.message, suspects);
+        let mut statement = self.inner.new_statement().map_err(failed)?;
         statement.set_sql_query(sql).map_err(failed)?;
         let batches = statement.execute().map_err(failed)?;
         let schema = batches.schema();
         let mut rows = Vec::new();
         for batch in batches {
-            let batch = batch.map_err(|cause| explain(&cause.to_string()))?;
+            let batch = batch.map_err(|cause| explain(&cause.to_string(), suspects))?;
             for row in 0..batch.num_rows() {
                 let columns = schema.fields().iter().zip(batch.columns());
                 rows.push(columns.map(|(field, column)| cells::text(field, column, row)).collect::<Result<_>>()?);
@@ -48,13 +86,13 @@ impl Connection {
     }
 
     /// Runs a statement that may take long, and interrupts it on a signal.
-    pub fn run_interruptibly(&mut self, sql: &str) -> Result<Rows> {
+    pub fn run_interruptibly(&mut self, sql: &str) -> Result<Rows, Failure> {
         shutdown::check()?;
         self.run_while(sql, shutdown::check)
     }
 
-    fn run_while(&mut self, sql: &str, may_go_on: fn() -> Result<()>) -> Result<Rows> {
-        let mut handle = self.0.clone();
+    fn run_while(&mut self, sql: &str, may_go_on: fn() -> Result<()>) -> Result<Rows, Failure> {
+        let mut handle = self.inner.clone();
         let (running, ended) = mpsc::channel::<()>();
         let outcome = thread::scope(|scope| {
             scope.spawn(move || {
@@ -65,10 +103,11 @@ impl Connection {
                 }
             });
             let _running = running;
-            self.run(sql)
+            self.attempt(sql, &self.suspects.clone())
         });
         // An interrupted stream can look like a short result, so even a success is not trusted.
-        may_go_on().and(outcome)
+        may_go_on()?;
+        outcome
     }
 }
 
@@ -86,19 +125,12 @@ pub fn path_text(path: &Path) -> Result<&str> {
 
 pub fn no_such_database(name: &str) -> Error {
     Error::other(format!("database {name} does not exist"))
+        .because(Reason::NotFound(Missing::Database))
         .with_remedy("check the name; a client's database is made by its first `medalist run`")
 }
 
-/// The database that an error from this module says is missing.
-pub fn missing_database(error: &Error) -> Option<Ident> {
-    Some(Ident::exact(error.message().strip_prefix("database ")?.strip_suffix(" does not exist")?))
-}
-
-fn failed(cause: adbc_core::error::Error) -> Error {
-    explain(&cause.message)
-}
-
-fn explain(report: &str) -> Error {
+/// The one place that reads DuckDB's words.
+fn explain(report: &str, suspects: &Suspects) -> Failure {
     static MISSING: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r#"^(Catalog|Schema|Table|View) (?:with name )?"?(.+?)"? does not exist"#).ok());
 
@@ -113,12 +145,17 @@ fn explain(report: &str) -> Error {
 
     let lost_race = ["conflict", "another transaction"].iter().any(|sign| message.to_lowercase().contains(sign));
     if class == "TransactionContext" && lost_race {
-        return Error::transient(format!("another session changed the same table: {message}"));
+        return Error::transient(format!("another session changed the same table: {message}")).into();
+    } else if damage::is_reported(class, &message) {
+        return suspects.blame(&message).into();
     }
-    match MISSING.as_ref().and_then(|pattern| pattern.captures(&message)).map(|found| found.extract().1) {
-        Some(["Catalog", name]) => no_such_database(name),
+    let error = match MISSING.as_ref().and_then(|pattern| pattern.captures(&message)).map(|found| found.extract().1) {
+        Some(["Catalog", name]) => {
+            return Failure { error: no_such_database(name), missing_database: Some(Ident::exact(name)) };
+        }
         Some([kind, name]) => {
-            let error = Error::other(format!("{} {name} does not exist", kind.to_lowercase()));
+            let reason = Reason::NotFound(if kind == "Schema" { Missing::Schema } else { Missing::Table });
+            let error = Error::other(format!("{} {name} does not exist", kind.to_lowercase())).because(reason);
             // Neither DuckDB's own catalog views, which are in lower case, nor the bookkeeping tables are any help.
             let is_helpful = |guess: &str| !guess.contains(char::is_lowercase) && !guess.contains("OPS.");
             match message.split_once("Did you mean ").filter(|(_, guess)| is_helpful(guess)) {
@@ -126,8 +163,13 @@ fn explain(report: &str) -> Error {
                 None => error,
             }
         }
+        None if class == "IO" && message.contains("Conflicting lock") => Error::other(message).because(Reason::Locked),
+        None if message.contains("when casting from source column") => {
+            Error::other(message).because(Reason::UnfitValue)
+        }
         None => Error::other(message),
-    }
+    };
+    error.into()
 }
 
 #[cfg(test)]
@@ -135,13 +177,14 @@ mod tests {
     use super::{super::library, *};
 
     fn connect() -> Connection {
-        Connection::open(&library::start().unwrap()).unwrap()
+        Connection::open(&library::start().unwrap(), Suspects::default()).unwrap()
     }
 
     #[test]
     fn a_signal_interrupts_an_endless_statement() {
         let endless = "SELECT max(hash(range)) FROM range(1000000000000000)";
-        assert_eq!(connect().run_while(endless, || Err(Error::transient("stop"))), Err(Error::transient("stop")));
+        let stopped = connect().run_while(endless, || Err(Error::transient("stop")));
+        assert_eq!(stopped.unwrap_err().error, Error::transient("stop"));
     }
 
     #[test]
@@ -157,6 +200,13 @@ mod tests {
         ] {
             assert_eq!(connection.run(sql).unwrap_err().to_string(), expected);
         }
-        assert_eq!(missing_database(&connection.run("FROM X_DB.GOLD.T").unwrap_err()), Some(Ident::exact("X_DB")));
+        let failure = connection.run_interruptibly("FROM X_DB.GOLD.T").unwrap_err();
+        assert_eq!(failure.missing_database, Some(Ident::exact("X_DB")));
+    }
+
+    #[test]
+    fn words_that_a_statement_makes_up_are_no_report_of_damage() {
+        let error = connect().run("SELECT error('Corrupt database file')").unwrap_err();
+        assert_eq!(error, Error::other("Corrupt database file"));
     }
 }

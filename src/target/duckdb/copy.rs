@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::connection::{Connection, literal, path_text};
 use crate::{
     domain::{
-        Error, Result, TableName,
+        Error, Reason, Result, TableName,
         sql::{joined, list},
     },
     lake::manifest::{Compression, Part, StageManifest},
@@ -32,7 +32,7 @@ pub struct PreparedCopy {
 
 /// A value that its column cannot take is a refusal, as it is on Snowflake.
 fn blaming_the_data(error: Error) -> Error {
-    if !error.message().contains("when casting from source column") {
+    if !error.is(Reason::UnfitValue) {
         return error;
     }
     Error::refused(error.message()).with_remedy("make the bronze column VARCHAR, or correct the source")
@@ -94,7 +94,8 @@ impl PreparedCopy {
             self.read_csv(manifest)?,
             joined(draws, " "),
         );
-        let inserted = connection.run_interruptibly(&insert).map_err(blaming_the_data)?.count()?;
+        let inserted =
+            connection.run_interruptibly(&insert).map_err(|failure| blaming_the_data(failure.error))?.count()?;
 
         let mut copied = Vec::new();
         for (part, counter) in manifest.parts.iter().zip(&counters) {

@@ -12,13 +12,15 @@ use adbc_driver_manager::ManagedDatabase;
 
 use super::{
     connection::{Connection, literal, path_text},
+    damage::Suspects,
     library, wait,
 };
-use crate::domain::{Error, Ident, Result, Schema};
+use crate::domain::{Error, Ident, Reason, Result, Schema};
 
 pub struct Instance {
     // Fields drop in order: DuckDB has closed its files by the time `files` lets go of the folder.
     engine: ManagedDatabase,
+    suspects: Suspects,
     files: Mutex<Files>,
 }
 
@@ -27,6 +29,7 @@ struct Files {
     connection: Connection,
     folder: PathBuf,
     attached: HashSet<Ident>,
+    suspects: Suspects,
     /// One lock for all databases, so that two processes that read each other's cannot deadlock.
     lock: Option<File>,
 }
@@ -41,15 +44,22 @@ impl Instance {
             return Ok(instance);
         }
         let engine = library::start()?;
-        let connection = Connection::open(&engine)?;
-        let files = Files { connection, folder: folder.clone(), attached: HashSet::new(), lock: None };
-        let instance = Arc::new(Self { engine, files: Mutex::new(files) });
+        let suspects = Suspects::default();
+        let connection = Connection::open(&engine, suspects.clone())?;
+        let files = Files {
+            connection,
+            folder: folder.clone(),
+            attached: HashSet::new(),
+            suspects: suspects.clone(),
+            lock: None,
+        };
+        let instance = Arc::new(Self { engine, suspects, files: Mutex::new(files) });
         open.insert(folder, Arc::downgrade(&instance));
         Ok(instance)
     }
 
     pub fn connect(&self) -> Result<Connection> {
-        Connection::open(&self.engine)
+        Connection::open(&self.engine, self.suspects.clone())
     }
 
     /// Makes `database` visible to every session, or gives false if it does not exist.
@@ -92,11 +102,17 @@ impl Files {
         self.lock()?;
         let attach = format!("ATTACH {} AS {database} (TYPE duckdb)", literal(path_text(&path)?));
         // A program such as DuckDB's shell knows nothing of the folder's lock.
-        wait::until(&format!("another program to close {}", path.display()), || match self.connection.run(&attach) {
-            Err(error) if error.message().contains("Conflicting lock") => Ok(None),
-            outcome => outcome.map(Some).map_err(|error| error.within(format_args!("cannot open {}", path.display()))),
+        wait::until(&format!("another program to close {}", path.display()), || {
+            match self.connection.run_on(&path, &attach) {
+                Err(error) if error.is(Reason::Locked) => Ok(None),
+                Err(error) if error.is(Reason::Damaged) => Err(error),
+                outcome => {
+                    outcome.map(Some).map_err(|error| error.within(format_args!("cannot open {}", path.display())))
+                }
+            }
         })?;
         self.attached.insert(database.clone());
+        self.suspects.add(&path);
         Ok(true)
     }
 

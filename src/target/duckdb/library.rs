@@ -14,6 +14,7 @@ use adbc_driver_manager::{ManagedDatabase, ManagedDriver};
 
 use super::{
     connection::Connection,
+    damage::Suspects,
     fetch::{self, FILE_NAME, VERSION},
 };
 use crate::domain::{Error, Result};
@@ -33,7 +34,7 @@ pub fn start() -> Result<ManagedDatabase> {
     let (mut driver, path) = LOADED.get_or_init(|| locate().and_then(|path| Ok((load(&path)?, path)))).clone()?;
     let options = OPTIONS.map(|(name, value)| (OptionDatabase::Other(name.to_owned()), value.into()));
     let engine = driver.new_database_with_opts(options).map_err(|cause| unusable(&path, &cause.message))?;
-    let mut connection = Connection::open(&engine)?;
+    let mut connection = Connection::open(&engine, Suspects::default())?;
     let version = connection.run("SELECT version()")?.rows.concat().pop().flatten();
     check_version(&path, &version.unwrap_or_default())?;
     // An INTEGER has 128 bits, which DuckDB unpacks at a microsecond each, and FSST takes a fifth of a load's time.

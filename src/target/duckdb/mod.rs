@@ -3,6 +3,7 @@
 mod cells;
 mod connection;
 mod copy;
+mod damage;
 mod describe;
 mod fetch;
 mod instance;

@@ -3,14 +3,14 @@
 use std::{collections::HashSet, sync::Arc};
 
 use super::{
-    connection::{Connection, missing_database, no_such_database},
+    connection::{Connection, Failure, no_such_database},
     copy::PreparedCopy,
     describe,
     instance::Instance,
 };
 use crate::{
     dialect::{self, Effect, Translation},
-    domain::{Error, Ident, Result, Rows, TableName},
+    domain::{Error, Ident, Missing, Result, Rows, TableName},
     runtime::{crash_point, shutdown},
     target::{Catalog, CopiedFile, Session, StagedBatch},
 };
@@ -96,7 +96,7 @@ impl EmbeddedSession {
             return Err(no_such_database(database.as_str()));
         }
         self.atomically(|session| {
-            translation.sql.iter().try_fold(Rows::default(), |_, statement| session.run_attaching(statement))
+            translation.sql.iter().try_fold(Rows::default(), |_, statement| Ok(session.run_attaching(statement)?))
         })
     }
 
@@ -107,11 +107,11 @@ impl EmbeddedSession {
             self.reach(databases)?;
             let answer = self.run_attaching(question);
             let current = || self.awaited_database.clone().filter(|_| databases.is_empty());
-            absent = answer.as_ref().err().and_then(|error| missing_database(error).or_else(current));
-            answer
+            absent = answer.as_ref().err().and_then(|failure| failure.missing_database.clone().or_else(current));
+            Ok(answer?)
         });
         translation.map_err(|error| match absent {
-            Some(database) if error.message().starts_with("table ") => {
+            Some(database) if error.missing() == Some(Missing::Table) => {
                 no_such_database(database.as_str()).within(error.message())
             }
             _ => error,
@@ -120,11 +120,11 @@ impl EmbeddedSession {
 
     /// A stored view can need a database that the statement does not name. DuckDB finds that out while binding,
     /// when nothing has run and the transaction is still sound.
-    fn run_attaching(&mut self, statement: &str) -> Result<Rows> {
+    fn run_attaching(&mut self, statement: &str) -> Result<Rows, Failure> {
         let mut tried = HashSet::new();
         loop {
             let outcome = self.connection.run_interruptibly(statement);
-            match outcome.as_ref().err().and_then(missing_database) {
+            match outcome.as_ref().err().and_then(|failure| failure.missing_database.clone()) {
                 Some(database) if tried.insert(database.clone()) && self.instance.attach(&database)? => {}
                 _ => return outcome,
             }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::transport::Reply;
-use crate::domain::{Error, ErrorKind};
+use crate::domain::{Error, ErrorKind, Missing, Reason};
 
 pub const WAREHOUSE_REMEDY: &str =
     "set `snowflake.warehouse`, or the client's own, to a warehouse on which the role has USAGE";
@@ -66,6 +66,7 @@ impl Failure {
             }
             _ => Error::other(message),
         };
+        let error = missing(reply).map(Reason::NotFound).into_iter().fold(error, Error::because);
         Self { code: reply.code().to_owned(), sql_state, error }
     }
 
@@ -73,15 +74,10 @@ impl Failure {
         self.code == "390100"
     }
 
-    /// Whether the statement named something that does not exist, or that the role may not see.
-    pub fn is_missing(&self, what: &str) -> bool {
-        matches!(&*self.code, "002003" | "002043") && self.error.message().contains(&format!("{what} '"))
-    }
-
     /// The error of a COPY from `stage`, where some SQL errors are the fault of the data or of the set-up.
     pub fn of_copy(self, stage: impl std::fmt::Display) -> Error {
         let message = self.error.message();
-        if self.is_missing("Stage") || self.is_missing("Schema") || self.is_missing("Database") {
+        if matches!(self.error.missing(), Some(Missing::Stage | Missing::Schema | Missing::Database)) {
             Error::config(message).with_remedy(format!(
                 "create the stage {stage} over the stage bucket and grant the role USAGE on it, \
                  or correct `snowflake.stage`"
@@ -103,6 +99,19 @@ impl Failure {
             self.error
         }
     }
+}
+
+/// What the statement named that does not exist, or that the role may not see. Only the message tells its kind.
+fn missing(reply: &Reply) -> Option<Missing> {
+    let kinds = [
+        ("Database '", Missing::Database),
+        ("Schema '", Missing::Schema),
+        ("Stage '", Missing::Stage),
+        ("Table '", Missing::Table),
+        ("View '", Missing::Table),
+    ];
+    let named = kinds.into_iter().find(|(words, _)| reply.message().contains(words));
+    matches!(reply.code(), "002003" | "002043").then(|| named.map_or(Missing::Other, |(_, kind)| kind))
 }
 
 /// The session is gone, or its master token is.
@@ -139,6 +148,17 @@ mod tests {
         let error = Error::from(failure("001003", "42000", "SQL compilation error:\nsyntax error"));
         let expected = "SQL compilation error: syntax error (Snowflake code 001003, SQLSTATE 42000, query 01ab)";
         assert_eq!(error, Error::other(expected));
+    }
+
+    #[test]
+    fn only_its_code_says_that_something_is_missing() {
+        for (code, message, expected) in [
+            ("002003", "Database 'A' does not exist or not authorized.", Some(Missing::Database)),
+            ("002003", "Object 'T' does not exist or not authorized.", Some(Missing::Other)),
+            ("100038", "Numeric value 'Database 'A' does not exist' is not recognized", None),
+        ] {
+            assert_eq!(Error::from(failure(code, "", message)).missing(), expected);
+        }
     }
 
     #[test]

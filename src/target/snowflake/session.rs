@@ -14,7 +14,7 @@ use super::{
     sign_in::SignIn,
 };
 use crate::{
-    domain::{Error, Ident, Result, Rows, Schema, TableName},
+    domain::{Error, Ident, Missing, Result, Rows, Schema, TableName},
     runtime::{block_on, block_on_cleanup},
     target::{Catalog, CopiedFile, Session, StagedBatch},
 };
@@ -80,9 +80,9 @@ impl SnowflakeSession {
 
     /// Runs a query on a database's INFORMATION_SCHEMA, or gives `None` if there is no such database.
     fn look_up(&mut self, sql: &str) -> Result<Option<Rows>> {
-        match self.run(sql) {
-            Err(failure) if failure.is_missing("Database") => Ok(None),
-            found => Ok(Some(found?)),
+        match self.run(sql).map_err(Error::from) {
+            Err(error) if error.missing() == Some(Missing::Database) => Ok(None),
+            found => found.map(Some),
         }
     }
 

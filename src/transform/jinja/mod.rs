@@ -14,7 +14,7 @@ pub use relations::{Relation, Relations};
 use super::{ClientScope, Scope};
 use crate::{
     config::jinja::{self, refusal},
-    domain::{Result, TableName},
+    domain::{Error, Reason, Result, TableName},
 };
 
 /// What rendering a file gave, and what its calls said along the way.
@@ -107,6 +107,11 @@ impl Renderer {
 
     fn finish(&self, sql: Result<String, minijinja::Error>, path: &str) -> Result<Rendered> {
         let noted = self.notes.with(std::mem::take);
-        Ok(Rendered { sql: sql.map_err(|cause| jinja::explain(path, &cause))?, ..noted })
+        let explain = |cause: minijinja::Error| {
+            let mut sources = std::iter::successors(std::error::Error::source(&cause), |&source| source.source());
+            let missing = sources.find_map(|source| source.downcast_ref::<Error>()?.missing());
+            missing.map(Reason::NotFound).into_iter().fold(jinja::explain(path, &cause), Error::because)
+        };
+        Ok(Rendered { sql: sql.map_err(explain)?, ..noted })
     }
 }

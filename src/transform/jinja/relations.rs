@@ -9,7 +9,7 @@ use minijinja::{
 
 use crate::{
     config::jinja::refusal,
-    domain::{Ident, Schema, TableName, wording},
+    domain::{Error, Ident, Missing, Reason, Schema, TableName, wording},
     transform::{ClientScope, Scope},
 };
 
@@ -83,7 +83,8 @@ impl Relations {
             || {
                 let names: Vec<String> = self.models.iter().map(|table| table.table.as_str().to_lowercase()).collect();
                 let hint = wording::suggestion(name, names.iter().map(String::as_str));
-                refusal(format!("ref('{name}') names no model or declared silver of this client; {hint}"))
+                let message = format!("ref('{name}') names no model or declared silver of this client; {hint}");
+                refusal(&message).with_source(Error::config(message).because(Reason::NotFound(Missing::Model)))
             },
         )
     }
