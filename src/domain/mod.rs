@@ -14,7 +14,7 @@ pub mod wording;
 
 pub use batch::{AttemptId, BatchId, RunId, Schedule, Window, to_microsecond};
 pub use checksum::{Checksum, Checksummer};
-pub use error::{Error, ErrorKind, Reason, Result, Subject};
+pub use error::{Error, ErrorKind, Missing, Reason, Result, Subject};
 pub use hash_sum::HashSum;
 pub use ident::{Ident, Schema, Slug, TableName};
 pub use record_set::RecordSet;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::OnceLock};
 
 use super::dbt;
 use crate::{
-    domain::{Error, Result, Slug, TableName, wording},
+    domain::{Error, Missing, Reason, Result, Slug, TableName, wording},
     project::{Client, Pipeline, Project},
     transform::{Graph, Node, Selection, Test, dbt::Progress},
 };
@@ -95,7 +95,7 @@ impl<'a> Scope<'a> {
 
     pub fn model_problems(&self, client: &Client) -> Vec<Error> {
         // Config that could not be read would show again here, as missing refs.
-        let is_echo = |problem: &Error| !client.problems.is_empty() && problem.message().contains("ref('");
+        let is_echo = |problem: &Error| !client.problems.is_empty() && problem.is(Reason::NotFound(Missing::Model));
         let own = self.graph().problems.iter().filter(|(owner, problem)| *owner == client.name && !is_echo(problem));
         own.map(|(_, problem)| problem.clone()).collect()
     }
