@@ -81,7 +81,7 @@ impl<'a> BatchRun<'a> {
         }
         let (_span, engine, feed, batch) = (self.span(), self.engine, self.feed, &self.batch);
         let history = shutdown::check().and_then(|()| {
-            let has_cursor = feed.pipeline.source.remembers_position() && !engine.options.sample;
+            let has_cursor = feed.pipeline.source.cursor().is_some() && !engine.options.sample;
             if has_cursor || steps.contains(&Step::Load) {
                 return engine.prepare(feed, Some(batch), steps, caught_up);
             }

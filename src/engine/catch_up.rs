@@ -20,7 +20,7 @@ impl<'a> Engine<'a> {
     ) -> Result<History> {
         let mut loader = feed.loader(batch, self.options.force, false)?;
         self.restore_owed(feed, &mut loader, summary)?;
-        if feed.pipeline.source.remembers_position() && !self.options.sample {
+        if feed.pipeline.source.cursor().is_some() && !self.options.sample {
             self.load_pending(feed, &mut loader, steps, summary)?;
         }
         Ok(loader.history)
@@ -47,6 +47,7 @@ impl<'a> Engine<'a> {
             dbt::catch_up(self, feed, loader, &offer.stage.batch_id)?;
         }
         let loaded = loader.load(offer, Admission::Guarded(&feed.taken_by(&readers)?))?;
+        feed.pipeline.source.cursor().iter().try_for_each(|source| source.acknowledge(loader.history.cursor()))?;
         self.restore_owed(feed, loader, summary)?;
         Ok(loaded)
     }

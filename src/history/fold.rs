@@ -171,6 +171,11 @@ impl History {
         &self.cursor
     }
 
+    /// The delivery that brought the cursor to where it is.
+    pub fn at_cursor(&self) -> Option<&Delivery> {
+        self.deliveries.get(&self.cursor.moved_by)
+    }
+
     /// In the order of their first loads, the withdrawn ones too.
     pub fn deliveries(&self) -> impl DoubleEndedIterator<Item = &Delivery> {
         self.deliveries.values()

@@ -17,6 +17,15 @@ pub enum SourceKind {
 }
 
 impl SourceKind {
+    /// `is_dated` if what it gives depends on the batch.
+    pub fn of(has_cursor: bool, is_dated: bool) -> Self {
+        match (has_cursor, is_dated) {
+            (true, _) => Self::Cursor { is_dated },
+            (false, true) => Self::Windowed,
+            (false, false) => Self::Snapshot,
+        }
+    }
+
     /// Whether it can be asked for an earlier batch.
     pub fn has_past(self) -> bool {
         matches!(self, Self::Windowed | Self::Cursor { is_dated: true })

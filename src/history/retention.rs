@@ -15,8 +15,7 @@ impl History {
         readers: &[(String, u64)],
     ) -> Vec<(Batch<'_>, Option<String>)> {
         // A rerun needs what these have, and so does the next read of a cursor.
-        let cursor = self.deliveries().rfind(|delivery| delivery.id == self.cursor().moved_by);
-        let needed = [self.latest(), self.deliveries().next_back(), cursor];
+        let needed = [self.latest(), self.deliveries().next_back(), self.at_cursor()];
         let reason = |batch: &Batch<'_>| {
             let is_owed = batch.deliveries.iter().any(|delivery| delivery.state == State::Owed);
             let is_needed = needed.iter().flatten().any(|delivery| delivery.batch() == batch.id());

@@ -139,7 +139,7 @@ impl Client {
         ingest: &'a dyn Lake,
         stage: &'a dyn Lake,
     ) -> PipelineFolder<'a> {
-        let is_incremental = pipeline.source.remembers_position();
+        let is_incremental = pipeline.source.cursor().is_some();
         PipelineFolder { ingest, stage, domain: &self.domain, pipeline: &pipeline.name, is_incremental }
     }
 
@@ -185,7 +185,9 @@ impl Pipeline {
         let silver = fields.section("silver", |fields| SilverSpec::read(fields, &stage.key, silver_table));
         stage.required_columns.extend(silver.iter().flat_map(SilverSpec::required_sources));
         let load = load::Settings::read(fields, silver.as_ref().is_some_and(|silver| silver.snapshot));
-        if load.feeds_snapshot && source.as_ref().is_some_and(|source| source.watermark().is_some()) {
+        if load.feeds_snapshot
+            && source.as_ref().is_some_and(|source| source.cursor().and_then(|cursor| cursor.watermark()).is_some())
+        {
             let remedy = "remove `snapshot` or the source's `watermark`";
             fields.report("silver", "is a snapshot, but with a watermark a batch holds only what has changed", remedy);
         }

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     config::{Fields, Lazy, Setting},
     domain::{Error, Result, Secret},
+    history::SourceKind,
     lake::{
         Attempt,
         manifest::{IngestFile, Reading},
@@ -55,8 +56,8 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
 }
 
 impl Source for BambooHr {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(true)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Snapshot)
     }
 
     fn origin(&self, _: &Request<'_>) -> Result<String> {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Request, Source};
 use crate::{
     domain::{AttemptId, BatchId, Error, Result},
-    history::{History, Reading, SourceKind, position::Progress},
+    history::{History, Reading, SourceKind},
     lake::{
         Attempt, PipelineFolder,
         manifest::{FORMAT_VERSION, IngestFile, IngestManifest},
@@ -49,21 +49,9 @@ pub fn extract(
         }
     };
 
-    let cursor = history.cursor();
-    let (files, progress) = match (source.watermark(), source.as_files().filter(|files| files.new_files_only)) {
-        (Some(watermark), _) => {
-            let mut tracker = watermark.tracker(cursor, &source.origin(request)?)?;
-            (source.fetch_since(request, &mut tracker, &attempt)?, Some(Progress::Watermark(tracker.finish()?)))
-        }
-        (None, Some(files)) => {
-            let arrivals = files.fetch_new(request, &cursor.files, &attempt)?;
-            if arrivals.files.is_empty() && own.is_none() {
-                return Err(files.nothing_new(request)?);
-            }
-            let seen = arrivals.seen(&cursor.files);
-            (arrivals.files, Some(Progress::Files(seen)))
-        }
-        (None, None) => (source.fetch(request, &attempt)?, None),
+    let (files, progress) = match source.cursor() {
+        Some(cursor) => cursor.read_on(request, (history, folder), &attempt).map(|(files, to)| (files, Some(to)))?,
+        None => (source.fetch(request, &attempt)?, None),
     };
     let manifest = IngestManifest {
         format_version: FORMAT_VERSION,
@@ -76,7 +64,7 @@ pub fn extract(
         window: request.window,
         batch_order,
         ranks_at,
-        position: progress.map(|progress| cursor.position(extracted_at, progress)),
+        position: progress.map(|progress| history.cursor().position(extracted_at, progress)),
     };
     // Noted first, so that no finished extract can be forgotten.
     if manifest.position.is_some() {

@@ -20,20 +20,25 @@ use std::path::Path;
 pub use extract::extract;
 pub use file::{FileSource, Listed};
 use jiff::tz::TimeZone;
-use watermark::{Tracker, Watermark};
+use watermark::Watermark;
 
 use crate::{
     config::Fields,
     domain::{BatchId, Result, RunId, Window},
-    history::SourceKind,
-    lake::{Attempt, manifest::IngestFile},
+    history::{Cursor, History, SourceKind, position::Progress},
+    lake::{Attempt, PipelineFolder, manifest::IngestFile},
     storage::{azure, s3},
 };
 
-/// Somewhere that a pipeline's data comes from.
+/// Somewhere that a pipeline's data comes from. Reading changes nothing there, so calls may be repeated or overlap.
 pub trait Source: Send + Sync {
-    /// True if it gives what it holds now whichever batch is asked for, as a sheet or a fixed path does.
-    fn shows_only_present(&self, request: &Request<'_>) -> Result<bool>;
+    /// Windowed, snapshot or cursor. History decides by this what running a batch again means.
+    fn kind(&self, request: &Request<'_>) -> Result<SourceKind>;
+
+    /// It must be there just when `kind` says cursor, and is then read in place of `fetch`.
+    fn cursor(&self) -> Option<&dyn CursorSource> {
+        None
+    }
 
     /// Writes the batch's files into a new attempt: all of them, or an error. Having none yet is `Error::no_data`.
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>>;
@@ -56,30 +61,31 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// With one, `fetch_since` is called in place of `fetch`.
-    fn watermark(&self) -> Option<&Watermark> {
-        None
-    }
-
-    /// As `fetch`, for the rows from the tracker's lower bound on. Each row's value must be shown to the tracker.
-    fn fetch_since(&self, request: &Request<'_>, _: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
-        self.fetch(request, into)
-    }
-
+    /// For the commands that look at files without reading them.
     fn as_files(&self) -> Option<&FileSource> {
         None
     }
+}
 
-    fn kind(&self, request: &Request<'_>) -> Result<SourceKind> {
-        Ok(match (self.remembers_position(), self.watermark().is_some() || self.shows_only_present(request)?) {
-            (true, is_timeless) => SourceKind::Cursor { is_dated: !is_timeless },
-            (false, true) => SourceKind::Snapshot,
-            (false, false) => SourceKind::Windowed,
-        })
+/// A source that goes on from a position.
+pub trait CursorSource {
+    /// Writes what has come since `history`'s cursor into a new attempt, and says how far that reaches. It must leave
+    /// the source as it is: a second call from the same cursor gives at least the same rows.
+    fn read_on(
+        &self,
+        request: &Request<'_>,
+        from: (&History, PipelineFolder<'_>),
+        into: &Attempt<'_>,
+    ) -> Result<(Vec<IngestFile>, Progress)>;
+
+    /// Tells the source that all up to `cursor` has committed and has its receipt, so that it may let that go. A call
+    /// may be repeated, or lost to a kill.
+    fn acknowledge(&self, _cursor: &Cursor) -> Result<()> {
+        Ok(())
     }
 
-    fn remembers_position(&self) -> bool {
-        self.watermark().is_some() || self.as_files().is_some_and(|files| files.new_files_only)
+    fn watermark(&self) -> Option<&Watermark> {
+        None
     }
 }
 

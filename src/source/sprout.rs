@@ -13,6 +13,7 @@ use super::{
 use crate::{
     config::{Fields, Lazy, Setting},
     domain::{Error, Result, Secret, secret::redact, wording::thousands},
+    history::SourceKind,
     lake::{
         Attempt,
         manifest::{IngestFile, Reading},
@@ -77,8 +78,8 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
 }
 
 impl Source for Sprout {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(false)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Windowed)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {

@@ -24,7 +24,7 @@ use tracing::{info, warn};
 
 use self::pass::Outcome;
 use crate::{
-    domain::{AttemptId, BatchId, Error, Result, RunId, to_microsecond, wording::count},
+    domain::{AttemptId, BatchId, Result, RunId, to_microsecond, wording::count},
     format::{
         changed_meanwhile,
         columns::{Columns, Survey},

@@ -26,13 +26,9 @@ pub fn deliver_days(project: &Project) {
 }
 
 pub fn lose_warehouse(project: &Project) {
+    project.lose_warehouse();
     if project.is_embedded() {
-        fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
         fs::remove_dir_all(project.path(".medalist/stage")).unwrap();
-    } else {
-        for table in ["BRONZE.SRC_T", "SILVER.T", "OPS.LOADS", "OPS.BUILDS"] {
-            project.rows(&format!("DROP TABLE {table}"));
-        }
     }
 }
 
@@ -182,7 +178,8 @@ fn replay_restores_a_position_even_of_a_pruned_batch() {
     }
     project.medalist(&["prune", "--yes"]).succeeds();
     lose_warehouse(project);
-    project.medalist(&["replay"]).succeeds().says(&["batch 2026-01-15 of t was pruned"]);
+    project.step("run", DAY3).exits(65).says(&["pruned", "medalist replay"]);
+    project.medalist(&["replay"]).succeeds().says(&["batch 2026-01-15 of t cannot come back", "pruned"]);
     project.medalist(&["run", "--batch-id", DAY3]).exits(99);
     assert_eq!(project.rows("SELECT ID FROM BRONZE.SRC_T"), ["2"]);
     project.medalist(&["verify"]).succeeds();

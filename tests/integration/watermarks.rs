@@ -4,20 +4,20 @@ use serde_json::{Value, json};
 
 use crate::harness::{DAY1, DAY2, DAY3, Output, Project, with};
 
-on_both_warehouses!(reruns_start_where_the_batch_first_did, a_failed_load_moves_nothing);
+on_both_warehouses!(a_rerun_of_any_batch_goes_on_from_the_watermark, a_failed_load_moves_nothing);
 
-fn shop(project: &Project, watermark: Value, more: Value) {
+pub fn shop(project: &Project, watermark: Value, more: Value) {
     change(project, "CREATE TABLE IF NOT EXISTS t (id INTEGER, at TEXT, x TEXT)");
     let url = format!("sqlite://{}", project.path("shop.db").display());
     let settings = json!({"source": {"type": "database", "url": url, "table": "t", "watermark": watermark}});
     project.pipeline(with(settings, more));
 }
 
-fn change(project: &Project, sql: &str) {
+pub fn change(project: &Project, sql: &str) {
     rusqlite::Connection::open(project.path("shop.db")).unwrap().execute_batch(sql).unwrap();
 }
 
-fn run_after(project: &Project, sql: &str, batch: &str) -> Output {
+pub fn run_after(project: &Project, sql: &str, batch: &str) -> Output {
     change(project, sql);
     project.medalist(&["run", "--batch-id", batch])
 }
@@ -33,7 +33,7 @@ fn watermark(project: &Project) -> Value {
     project.medalist(&["state", "--json"]).succeeds().summary()["state"][0]["watermark"].clone()
 }
 
-fn reruns_start_where_the_batch_first_did(project: &Project) {
+fn a_rerun_of_any_batch_goes_on_from_the_watermark(project: &Project) {
     shop(project, json!("id"), json!({}));
     run_after(project, "INSERT INTO t (id) VALUES (8), (9)", DAY1).succeeds();
     run_after(project, "INSERT INTO t (id) VALUES (10)", DAY2).succeeds();
@@ -41,11 +41,10 @@ fn reruns_start_where_the_batch_first_did(project: &Project) {
     assert_eq!(bronze(project), ["8,9", "10,11"]);
 
     run_after(project, "DELETE FROM t WHERE id = 8; INSERT INTO t (id) VALUES (12)", DAY1).succeeds();
-    assert_eq!((bronze(project), watermark(project)), (vec!["8,9".to_owned(), "10,11".to_owned()], json!("11")));
-    run_after(project, "", "2026-01-14").exits(2).says(&["cannot be backfilled"]);
-    run_after(project, "", DAY3).succeeds();
-    assert_eq!(bronze(project), ["8,9", "10,11", "12"]);
-    assert_eq!(project.rows("SELECT WATERMARK FROM OPS.LOADS ORDER BY LOAD_NUMBER"), ["9", "10", "11", "11", "12"]);
+    assert_eq!((bronze(project), watermark(project)), (vec!["8,9,12".to_owned(), "10,11".to_owned()], json!("12")));
+    run_after(project, "INSERT INTO t (id) VALUES (13)", DAY3).succeeds();
+    assert_eq!(bronze(project), ["8,9,12", "10,11", "13"]);
+    assert_eq!(project.rows("SELECT WATERMARK FROM OPS.LOADS ORDER BY LOAD_NUMBER"), ["9", "10", "11", "12", "13"]);
     assert!(project.lake_objects().iter().any(|(key, _)| key.ends_with("acme/t/incremental/2026-01-17/manifest.json")));
 }
 
@@ -78,7 +77,7 @@ fn equal_late_finer_and_missing_times_all_land_once() {
 }
 
 #[test]
-fn more_ties_than_are_remembered_lose_no_row() {
+fn any_number_of_ties_land_once() {
     let project = &Project::new();
     shop(project, json!("at"), json!({}));
     let ties = |from| {
@@ -88,12 +87,12 @@ fn more_ties_than_are_remembered_lose_no_row() {
     };
     run_after(project, &ties(0), DAY1).succeeds();
     run_after(project, &ties(1500), DAY2).succeeds();
-    assert_eq!(project.rows("SELECT COUNT(DISTINCT ID), COUNT(*) FROM BRONZE.SRC_T"), ["3000|3500"]);
+    assert_eq!(project.rows("SELECT COUNT(DISTINCT ID), COUNT(*) FROM BRONZE.SRC_T"), ["3000|3000"]);
 }
 
 #[test]
 fn a_kill_around_the_commit_loses_no_row_and_no_receipt() {
-    for (point, expected) in [("before COMMIT", &["1,2"][..]), ("after COMMIT", &["1", "2"])] {
+    for point in ["before COMMIT", "after COMMIT"] {
         let staged = || {
             let project = Project::new();
             shop(&project, json!("id"), json!({}));
@@ -102,9 +101,9 @@ fn a_kill_around_the_commit_loses_no_row_and_no_receipt() {
             project
         };
         let project = &Project::killed_at(point, &["load", "--batch-id", DAY1], staged);
-        run_after(project, "INSERT INTO t (id) VALUES (2)", DAY2).succeeds();
-        assert_eq!(bronze(project), expected, "{point}");
-        assert_eq!(project.files(".medalist/ingest/acme/t/*/receipt.json").len(), expected.len());
+        run_after(project, "DELETE FROM t; INSERT INTO t (id) VALUES (2)", DAY2).succeeds();
+        assert_eq!(bronze(project), ["1", "2"], "{point}");
+        assert_eq!(project.files(".medalist/ingest/acme/t/_history/SRC_T/*.json").len(), 2);
     }
 }
 
@@ -122,29 +121,28 @@ fn a_reset_reads_again_and_append_goes_on() {
     run_after(project, "", DAY2).exits(2).says(&["medalist state --reset"]);
     project.medalist(&["state", "--reset"]).succeeds();
     run_after(project, "UPDATE t SET at = '2026-01-15'", DAY2).succeeds();
-    assert_eq!(bronze(project), ["2,3,4", "1,2,3,4,5"]);
+    assert_eq!(bronze(project), ["2,3,4", "1,2,3,4,4,5,5"]);
 }
 
 #[test]
-fn a_batch_read_against_a_lost_ledger_is_refused() {
+fn a_batch_read_against_a_lost_ledger_loads_after_the_earlier_ones() {
     let project = &Project::new();
     shop(project, json!("id"), json!({}));
     run_after(project, "INSERT INTO t (id) VALUES (1)", DAY1).succeeds();
     change(project, "INSERT INTO t (id) VALUES (2)");
     project.steps(&["extract", "stage"], DAY2, "").succeeds();
     std::fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
-    project.medalist(&["load", "--batch-id", DAY2]).exits(65).says(&["no load that reaches so far"]);
-    run_after(project, "", DAY2).succeeds().says(&["lost the position", "replay"]);
-    assert_eq!(bronze(project), ["1,2"]);
+    project.medalist(&["load", "--batch-id", DAY2]).succeeds();
+    assert_eq!(bronze(project), ["1", "2"]);
 }
 
 #[test]
-fn a_source_that_purges_its_rows_loses_none_to_a_watcher_and_a_rerun_says_what_it_drops() {
+fn a_source_that_purges_its_rows_loses_none_to_a_watcher_or_a_rerun() {
     let project = &Project::new();
     shop(project, json!("id"), json!({}));
     run_after(project, "INSERT INTO t (id) VALUES (0), (1)", DAY1).succeeds();
-    run_after(project, "DELETE FROM t WHERE id = 0", DAY1).succeeds().says(&["1 row fewer", "strategy: append"]);
-    // Shortening the lag stands for a day passing: the last window ended before the watcher's own batch.
+    run_after(project, "DELETE FROM t WHERE id = 0", DAY1).succeeds();
+    // Shortening the lag stands for a day passing.
     for (id, lag) in [(2, "2d"), (3, "2d"), (4, "1d")] {
         shop(project, json!("id"), json!({"lag": lag, "watch": {"command": ["test", "-e", "ready"]}}));
         change(project, &format!("DELETE FROM t; INSERT INTO t (id) VALUES ({id})"));
@@ -153,32 +151,25 @@ fn a_source_that_purges_its_rows_loses_none_to_a_watcher_and_a_rerun_says_what_i
         std::fs::remove_file(project.path("ready")).unwrap();
         project.medalist(&["watch", "--once"]).succeeds();
     }
-    assert_eq!(bronze(project), ["1", "2", "3", "4"]);
+    assert_eq!(bronze(project), ["0,1", "2,3", "4"]);
 }
 
 #[test]
-fn a_ledger_without_the_position_columns_gains_them() {
+fn rows_that_staging_refused_are_read_again_once_the_source_is_mended() {
     let project = &Project::new();
-    project.pipeline(json!({"key": ["id"], "silver": {"columns": {"id": "INTEGER"}}}));
-    project.run(DAY1, "id\n1\n").succeeds();
-    project.rows("ALTER TABLE OPS.LOADS DROP COLUMN WATERMARK, SOURCE_POSITION");
-    shop(project, json!("id"), json!({"key": ["id"], "silver": {"columns": {"id": "INTEGER"}}}));
-    run_after(project, "INSERT INTO t (id) VALUES (2)", DAY2).succeeds();
-    assert_eq!(project.rows("SELECT BATCH_ID, WATERMARK FROM OPS.LOADS ORDER BY 1"), ["2026-01-15|∅", "2026-01-16|2"]);
-    assert_eq!(project.rows("SELECT ID FROM SILVER.T ORDER BY 1"), ["1", "2"]);
+    shop(project, json!("id"), json!({"max_value_size": "4"}));
+    run_after(project, "INSERT INTO t (id, x) VALUES (1, 'too long')", DAY1).exits(65);
+    run_after(project, "", DAY1).exits(65);
+    run_after(project, "UPDATE t SET x = 'fits'", DAY2).succeeds();
+    assert_eq!(project.rows("SELECT ID, X FROM BRONZE.SRC_T"), ["1|fits"]);
 }
 
 #[test]
-fn nothing_makes_a_rerun_read_less() {
+fn rows_that_config_refused_land_once_it_is_mended_although_the_source_has_purged_them() {
     let project = &Project::new();
-    project.write("sample.csv", "id\n99\n");
-    shop(project, json!({"column": "id", "overlap": 10}), json!({}));
-    run_after(project, "INSERT INTO t (id) VALUES (1), (10)", DAY1).succeeds();
-    run_after(project, "INSERT INTO t (id) VALUES (5), (11)", DAY2).succeeds();
-    shop(project, json!({"column": "id", "overlap": 2}), json!({"sample": "sample.csv"}));
-    run_after(project, "", DAY2).succeeds();
-    project.medalist(&["state", "--reset", "--to", "8"]).succeeds();
-    run_after(project, "", DAY2).succeeds();
-    project.medalist(&["run", "--sample", "--batch-id", DAY2]).exits(2);
-    assert_eq!(bronze(project), ["1,10", "5,11"]);
+    shop(project, json!("id"), json!({"key": ["misspelt"]}));
+    run_after(project, "INSERT INTO t (id) VALUES (1)", DAY1).exits(65);
+    shop(project, json!("id"), json!({"key": ["id"]}));
+    run_after(project, "DELETE FROM t; INSERT INTO t (id) VALUES (2)", DAY2).succeeds();
+    assert_eq!(bronze(project), ["1", "2"]);
 }

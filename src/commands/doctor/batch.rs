@@ -8,7 +8,7 @@ use super::{Finding, Scratch, casts, values};
 use crate::{
     config::{Fields, Node, Problems},
     domain::{BatchId, Error, Result, wording::count},
-    history::History,
+    history::{History, SourceKind},
     lake::{Attempt, PipelineFolder, Receipts, manifest::IngestFile},
     load::{self, Admission, Loader, Offer},
     source::{self, Source},
@@ -26,8 +26,8 @@ impl Source for TestRows {
         Ok("doctor's own rows".to_owned())
     }
 
-    fn shows_only_present(&self, _: &source::Request<'_>) -> Result<bool> {
-        Ok(false)
+    fn kind(&self, _: &source::Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Windowed)
     }
 
     fn fetch(&self, _: &source::Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {

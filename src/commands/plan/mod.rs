@@ -150,9 +150,7 @@ fn plan_pipeline(
         batch_order: manifest.batch_order,
         ranks_at: None,
         files: Vec::new(),
-        position: source
-            .remembers_position()
-            .then(|| loader.history.cursor().position(now, Progress::Files(Vec::new()))),
+        position: source.cursor().is_some().then(|| loader.history.cursor().position(now, Progress::Files(Vec::new()))),
     };
     loader.load(Offer { folder, ingest: &ingested, stage: &manifest }, Admission::Guarded(&[]))?;
     Ok(PipelinePlan {

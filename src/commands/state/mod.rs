@@ -31,7 +31,7 @@ pub fn show(scope: &Scope<'_>, site: &Site<'_>) -> Result<Vec<State>> {
         let (search, mut target) = (feed.search()?, feed.target(None)?);
         let mut history = target.history()?;
         history.extend(search.unrecorded(&history, site.run, &mut || target.contents(None))?);
-        let (cursor, watermark) = (history.cursor(), pipeline.source.watermark());
+        let (cursor, watermark) = (history.cursor(), pipeline.source.cursor().and_then(|cursor| cursor.watermark()));
         let chosen = || cursor.reset_to.or(watermark?.start);
         Ok(State {
             client: client.name.clone(),
@@ -43,18 +43,18 @@ pub fn show(scope: &Scope<'_>, site: &Site<'_>) -> Result<Vec<State>> {
             reset_at: cursor.reset_at,
         })
     };
-    scope.pipelines.iter().filter(|(_, pipeline)| pipeline.source.remembers_position()).map(state).collect()
+    scope.pipelines.iter().filter(|(_, pipeline)| pipeline.source.cursor().is_some()).map(state).collect()
 }
 
 /// Makes the chosen pipeline's next batch start over, or start at `to`. No table changes.
 pub fn reset(scope: &Scope<'_>, site: &Site<'_>, to: Option<Mark>) -> Result<()> {
-    let chosen: Vec<_> = scope.pipelines.iter().filter(|(_, pipeline)| pipeline.source.remembers_position()).collect();
+    let chosen: Vec<_> = scope.pipelines.iter().filter(|(_, pipeline)| pipeline.source.cursor().is_some()).collect();
     let (client, pipeline) = match chosen[..] {
         [one] => *one,
         [] => return Err(Error::config("no chosen pipeline has a `watermark` or `new_files_only`")),
         _ => return Err(Error::config("a reset takes one pipeline").with_remedy("pass --client and --pipeline")),
     };
-    if to.is_some() && pipeline.source.watermark().is_none() {
+    if to.is_some() && pipeline.source.cursor().and_then(|cursor| cursor.watermark()).is_none() {
         let error = Error::config(format!("pipeline {} remembers files, not a watermark", pipeline.name));
         return Err(error.with_remedy("leave out --to"));
     }

@@ -30,7 +30,7 @@ pub fn status(survey: &Survey<'_>, pipeline: &Pipeline, facts: &Facts) -> Result
     let from = survey.range.from.as_ref().map(|_| asked.start);
     let end = request.window.map_or(survey.now, |window| window.end).min(asked.end);
     // A path with a variable that is not set cannot say, and most paths do have a past.
-    let has_past = !pipeline.source.remembers_position() && pipeline.source.kind(&request) != Ok(SourceKind::Snapshot);
+    let has_past = pipeline.source.cursor().is_none() && pipeline.source.kind(&request) != Ok(SourceKind::Snapshot);
     let (missing, batches_behind) = match has_past {
         true => (missing(pipeline, windows, from, end)?, None),
         false => (Vec::new(), behind(pipeline, &batches, &windows, end)?),

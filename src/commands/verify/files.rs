@@ -3,7 +3,7 @@
 use super::Verifier;
 use crate::{
     domain::{Error, ErrorKind, Reason, Result},
-    history::{Delivery, SourceKind},
+    history::{Delivery, History, SourceKind, position::SideFile},
     lake::{
         Attempt,
         manifest::{StageManifest, StoredFile},
@@ -30,6 +30,22 @@ impl Verifier<'_> {
             self.differs(batch.as_str(), "ingest", problem, self.command("replay", Some(batch.as_str())));
         }
         Ok(())
+    }
+
+    /// The file of the rows that a watermark's next read will meet again.
+    pub(super) fn check_cursor(&mut self, history: &History) -> Result<()> {
+        let side_file = history.cursor().watermark.as_ref().and_then(|stretch| stretch.side_file());
+        let Some((last, SideFile { key, size, checksum })) = history.at_cursor().zip(side_file) else { return Ok(()) };
+        let attempt = self.feed.folder.of(last).ingested(last.batch()).attempt(&last.staged.ingest_attempt);
+        let Some(name) = key.strip_prefix(&attempt.prefix) else { return Ok(()) };
+        match attempt.verify(&StoredFile { name: name.to_owned(), size: *size, checksum: checksum.clone() }) {
+            Err(error) if error.kind() == ErrorKind::Refused => {
+                let repair = "restore it from the bucket's versions; the next run says how to go on without it";
+                self.differs(last.batch().as_str(), "ingest", error.message(), repair.to_owned());
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     pub(super) fn check_stage(&mut self, delivery: &Delivery) -> Result<Option<StageManifest>> {

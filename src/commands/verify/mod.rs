@@ -88,6 +88,8 @@ impl Verifier<'_> {
         })?;
         self.check_receipts(&search, &history, &is_in_range)?;
 
+        self.check_cursor(&history)?;
+
         let (head, mut target) = (history.head(), feed.target(None)?);
         let unrecorded = match search.unrecorded(&history, feed.site.run, &mut || target.contents(None)) {
             Err(error) if error.is(Reason::Damaged) => {

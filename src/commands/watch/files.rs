@@ -26,7 +26,7 @@ impl Watcher<'_> {
     fn candidates(&self, engine: Engine<'_>, source: &FileSource, now: Timestamp) -> Result<Vec<Candidate>> {
         let (schedule, newest) = (&self.feed.pipeline.schedule, engine.options.batch_of(self.feed.pipeline, now)?);
         let request = self.feed.request(&newest)?;
-        let is_dated = !source.shows_only_present(&request)?;
+        let is_dated = source.kind(&request)?.has_past();
         let candidate = |(batch, listed)| Candidate { batch, is_dated, listed };
         let batches = match request.window.filter(|_| is_dated && engine.options.batch.is_none()) {
             None => vec![newest.clone()],
@@ -86,7 +86,7 @@ impl Watcher<'_> {
 
     /// Whether the source has something that is not in bronze.
     fn has_news(&self, batch: &BatchId, is_dated: bool, listed: &[Listed]) -> Result<bool> {
-        if self.feed.pipeline.source.remembers_position() {
+        if self.feed.pipeline.source.cursor().is_some() {
             let history = self.feed.loader(None, false, false).map(|loader| loader.history);
             self.feed.site.sql.release();
             let history = history?;

@@ -22,7 +22,7 @@ pub fn dag(scope: &Scope<'_>, client: &Client) -> Result<String> {
     let (cron, tick) = settings.schedule.clone().map_or_else(|| default_schedule(client), |line| (line, None));
     let zone = client.pipelines.first().and_then(|first| first.schedule.timezone.iana_name()).unwrap_or("UTC");
     let is_embedded = !environment.capabilities().serves_many_processes;
-    let needs_order = |each: &Pipeline| each.source.remembers_position() || each.load.strategy.truncates();
+    let needs_order = |each: &Pipeline| each.source.cursor().is_some() || each.load.strategy.truncates();
     let values = [
         ("mark", Value::from(MARK)),
         ("client", literal(client.name.as_str())),

@@ -18,12 +18,13 @@ use self::{
     selection::Selection,
 };
 use super::{
-    Request, Source,
-    watermark::{Tracker, Watermark},
+    CursorSource, Request, Source,
+    watermark::{Tracker, Watermark, Watermarked},
 };
 use crate::{
     config::{Fields, Period, Setting},
     domain::{Result, Secret},
+    history::SourceKind,
     lake::{Attempt, manifest::IngestFile},
     runtime::retry,
 };
@@ -121,8 +122,12 @@ impl Database {
 }
 
 impl Source for Database {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(true)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::of(self.watermark.is_some(), false))
+    }
+
+    fn cursor(&self) -> Option<&dyn CursorSource> {
+        self.watermark.is_some().then_some(self)
     }
 
     fn origin(&self, _: &Request<'_>) -> Result<String> {
@@ -134,12 +139,14 @@ impl Source for Database {
         (is_mysql && !cfg!(feature = "mysql")).then_some("mysql")
     }
 
-    fn watermark(&self) -> Option<&Watermark> {
-        self.watermark.as_ref()
-    }
-
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
         self.extract(request, None, into)
+    }
+}
+
+impl Watermarked for Database {
+    fn settings(&self) -> Option<&Watermark> {
+        self.watermark.as_ref()
     }
 
     fn fetch_since(&self, request: &Request<'_>, tracker: &mut Tracker, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {

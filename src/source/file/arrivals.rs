@@ -5,29 +5,27 @@ use std::{collections::BTreeMap, io};
 use super::{FileSource, Listed, Matched, copy, ingest_names, settle};
 use crate::{
     domain::{Checksummer, Error, Result},
-    history::position::SeenFile,
-    lake::{Attempt, manifest::IngestFile},
-    source::Request,
+    history::{
+        History,
+        position::{Progress, SeenFile},
+    },
+    lake::{Attempt, PipelineFolder, manifest::IngestFile},
+    source::{CursorSource, Request},
 };
 
 /// What was last seen of each origin.
 type Latest = BTreeMap<String, SeenFile>;
 
 #[derive(Default)]
-pub struct Arrivals {
-    pub files: Vec<IngestFile>,
+struct Arrivals {
+    files: Vec<IngestFile>,
     /// New versions of files whose content has landed.
     touched: Vec<SeenFile>,
 }
 
 impl FileSource {
     /// Copies the finished files that are not among `latest`.
-    pub(in crate::source) fn fetch_new(
-        &self,
-        request: &Request<'_>,
-        latest: &Latest,
-        into: &Attempt<'_>,
-    ) -> Result<Arrivals> {
+    fn fetch_new(&self, request: &Request<'_>, latest: &Latest, into: &Attempt<'_>) -> Result<Arrivals> {
         let store = self.store(request)?;
         let mut listed = store.list()?;
         listed.retain(|file| !settle::has_unfinished_name(file));
@@ -50,10 +48,24 @@ impl FileSource {
         }
         Ok(arrivals)
     }
+}
 
-    pub(in crate::source) fn nothing_new(&self, request: &Request<'_>) -> Result<Error> {
-        Ok(Error::no_data(format!("no new file matches {}", self.shown(request)?))
-            .with_remedy("run again once one has arrived; `medalist state` lists those that have landed"))
+impl CursorSource for FileSource {
+    fn read_on(
+        &self,
+        request: &Request<'_>,
+        (history, _): (&History, PipelineFolder<'_>),
+        into: &Attempt<'_>,
+    ) -> Result<(Vec<IngestFile>, Progress)> {
+        let latest = &history.cursor().files;
+        let arrivals = self.fetch_new(request, latest, into)?;
+        // A batch that has files is not waiting for any.
+        if arrivals.files.is_empty() && history.of_batch(request.batch).all(|it| it.staged.is_sample) {
+            return Err(Error::no_data(format!("no new file matches {}", self.shown(request)?))
+                .with_remedy("run again once one has arrived; `medalist state` lists those that have landed"));
+        }
+        let seen = arrivals.seen(latest);
+        Ok((arrivals.files, Progress::Files(seen)))
     }
 }
 
@@ -68,7 +80,7 @@ fn has_content_of(store: &Matched, file: &Listed, last: &SeenFile) -> Result<boo
 }
 
 impl Arrivals {
-    pub fn seen(&self, latest: &Latest) -> Vec<SeenFile> {
+    fn seen(&self, latest: &Latest) -> Vec<SeenFile> {
         let landed = self.files.iter().map(|file| {
             let checksum = file.stored.checksum.clone();
             let last = latest.get(&file.origin);

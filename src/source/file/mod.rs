@@ -13,10 +13,11 @@ pub use matched::Listed;
 use matched::Matched;
 use template::PathTemplate;
 
-use super::{Request, Source};
+use super::{CursorSource, Request, Source};
 use crate::{
     config::{Fields, Lazy},
     domain::{AttemptId, Error, Result},
+    history::SourceKind,
     lake::{Attempt, PipelineFolder, manifest::IngestFile},
     storage::{address, azure, glob::fixed_folder, s3, sftp},
 };
@@ -91,8 +92,12 @@ impl FileSource {
 }
 
 impl Source for FileSource {
-    fn shows_only_present(&self, request: &Request<'_>) -> Result<bool> {
-        Ok(!self.path.get()?.tells_batches_apart(request.window))
+    fn kind(&self, request: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::of(self.new_files_only, self.path.get()?.tells_batches_apart(request.window)))
+    }
+
+    fn cursor(&self) -> Option<&dyn CursorSource> {
+        self.new_files_only.then_some(self)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {

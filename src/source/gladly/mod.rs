@@ -13,6 +13,7 @@ use super::{
 use crate::{
     config::{Fields, Lazy},
     domain::{Result, Secret, secret::redact},
+    history::SourceKind,
     lake::{Attempt, manifest::IngestFile},
     source::http::{Api, Fixed, Rate},
 };
@@ -55,8 +56,8 @@ impl Data {
 }
 
 impl Source for Gladly {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(false)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Windowed)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     config::{Fields, Setting},
     domain::{Error, Result, wording::count},
+    history::SourceKind,
     lake::{Attempt, manifest::IngestFile},
     source::{
         Request, Source,
@@ -57,8 +58,8 @@ pub fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
 }
 
 impl Source for Gmail {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(false)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Windowed)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {

@@ -12,6 +12,7 @@ use super::sign_in::{Access, SignIn};
 use crate::{
     config::{Fields, Lazy, expand_or_keep},
     domain::{Error, Result},
+    history::SourceKind,
     lake::{
         Attempt,
         manifest::{IngestFile, Reading, ReplyFormat},
@@ -63,8 +64,8 @@ pub fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
 }
 
 impl Source for Sheets {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(true)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Snapshot)
     }
 
     fn origin(&self, _: &Request<'_>) -> Result<String> {

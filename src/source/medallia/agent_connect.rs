@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{
     config::{Fields, Lazy},
     domain::{Error, Result, Secret},
+    history::SourceKind,
     lake::{
         Attempt,
         manifest::{IngestFile, Reading},
@@ -40,8 +41,8 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
 }
 
 impl Source for AgentConnect {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(false)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Windowed)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     config::{Fields, Lazy, Zone},
     domain::{Error, Result, Secret, secret::redact},
+    history::SourceKind,
     lake::{
         Attempt,
         manifest::{IngestFile, Reading},
@@ -70,8 +71,8 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
 }
 
 impl Source for ExperienceCloud {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(false)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::Windowed)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {

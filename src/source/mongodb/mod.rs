@@ -14,12 +14,13 @@ use std::time::Duration;
 
 use self::filter::Filter;
 use super::{
-    Request, Source,
-    watermark::{Tracker, Watermark},
+    CursorSource, Request, Source,
+    watermark::{Tracker, Watermark, Watermarked},
 };
 use crate::{
     config::{Fields, Lazy, Setting},
     domain::{Result, Secret},
+    history::SourceKind,
     lake::{Attempt, manifest::IngestFile},
 };
 
@@ -56,8 +57,12 @@ impl MongoDb {
 }
 
 impl Source for MongoDb {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(true)
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::of(self.watermark.is_some(), false))
+    }
+
+    fn cursor(&self) -> Option<&dyn CursorSource> {
+        self.watermark.is_some().then_some(self)
     }
 
     fn origin(&self, _: &Request<'_>) -> Result<String> {
@@ -72,8 +77,10 @@ impl Source for MongoDb {
     fn fetch(&self, _: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
         self.scan(None, into)
     }
+}
 
-    fn watermark(&self) -> Option<&Watermark> {
+impl Watermarked for MongoDb {
+    fn settings(&self) -> Option<&Watermark> {
         self.watermark.as_ref()
     }
 

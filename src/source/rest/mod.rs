@@ -11,14 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::{endpoint::Endpoint, template::Values};
 use super::{
-    Request, Source,
+    CursorSource, Request, Source,
     api::{AuthSettings, Connection, Holder, Lookback, Marks, Pages},
-    watermark::{Tracker, Watermark},
+    watermark::{Tracker, Watermark, Watermarked},
 };
 use crate::{
     config::Fields,
     domain::{Error, Result},
-    history::Mark,
+    history::{Mark, SourceKind},
     lake::{Attempt, manifest::IngestFile},
     source::http::Api,
 };
@@ -61,8 +61,12 @@ impl Rest {
 }
 
 impl Source for Rest {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(!self.depends_on_batch())
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::of(self.watermark.is_some(), self.watermark.is_none() && self.depends_on_batch()))
+    }
+
+    fn cursor(&self) -> Option<&dyn CursorSource> {
+        self.watermark.is_some().then_some(self)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {
@@ -73,8 +77,10 @@ impl Source for Rest {
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
         self.read_pages(request, None, None, into)
     }
+}
 
-    fn watermark(&self) -> Option<&Watermark> {
+impl Watermarked for Rest {
+    fn settings(&self) -> Option<&Watermark> {
         self.watermark.as_ref()
     }
 

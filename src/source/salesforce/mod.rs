@@ -15,14 +15,14 @@ use self::{
     soql::{Query, Soql, Wanted},
 };
 use super::{
-    Request, Source,
+    CursorSource, Request, Source,
     api::{Connection, Lookback, Marks, Pages, Span},
-    watermark::{Tracker, Watermark},
+    watermark::{Tracker, Watermark, Watermarked},
 };
 use crate::{
     config::Fields,
     domain::Result,
-    history::Mark,
+    history::{Mark, SourceKind},
     lake::{Attempt, manifest::IngestFile},
 };
 
@@ -68,8 +68,12 @@ impl Salesforce {
 }
 
 impl Source for Salesforce {
-    fn shows_only_present(&self, _: &Request<'_>) -> Result<bool> {
-        Ok(!self.soql.has_window())
+    fn kind(&self, _: &Request<'_>) -> Result<SourceKind> {
+        Ok(SourceKind::of(self.watermark.is_some(), self.watermark.is_none() && self.soql.has_window()))
+    }
+
+    fn cursor(&self) -> Option<&dyn CursorSource> {
+        self.watermark.is_some().then_some(self)
     }
 
     fn origin(&self, request: &Request<'_>) -> Result<String> {
@@ -80,8 +84,10 @@ impl Source for Salesforce {
     fn fetch(&self, request: &Request<'_>, into: &Attempt<'_>) -> Result<Vec<IngestFile>> {
         self.read_pages(request, None, None, into)
     }
+}
 
-    fn watermark(&self) -> Option<&Watermark> {
+impl Watermarked for Salesforce {
+    fn settings(&self) -> Option<&Watermark> {
         self.watermark.as_ref()
     }
 

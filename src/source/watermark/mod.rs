@@ -1,10 +1,12 @@
 //! `watermark:` on a source, and where a batch starts reading.
 
+mod cursor;
 mod digests;
 mod origin;
 mod overlap;
 mod tracker;
 
+pub use cursor::Watermarked;
 pub use tracker::Tracker;
 
 use self::{digests::Landed, overlap::Overlap};

@@ -185,7 +185,12 @@ fn a_lake_that_cannot_be_written_stops_every_thread_with_its_error() {
     }
     let bench = Bench::with(&[("in.csv", numbered_rows(20_000))]);
     let folder = PipelineFolder { stage: &Full, ..bench.folder() };
-    let staged = stage(folder, &folder.extracted(&bench.batch).unwrap(), &RunId::generate(), &Settings { block_size: 1000, ..settings("") });
+    let staged = stage(
+        folder,
+        &folder.extracted(&bench.batch).unwrap(),
+        &RunId::generate(),
+        &Settings { block_size: 1000, ..settings("") },
+    );
     assert_eq!(staged.unwrap_err(), Error::transient("no room"));
 }
 

@@ -43,6 +43,6 @@ fn a_stalled_loader_cannot_undo_a_newer_load(mut case: Case) {
     case.deliver();
     case.step("run").succeeds();
     hold.inspect(|begin| case.cloud().release(begin));
-    stalled.signal("CONT").finish().exits(65).says(&["is older than"]);
+    stalled.signal("CONT").finish().succeeds().says(&["a newer attempt has loaded"]);
     case.is_as_after_a_clean_run("after the stalled loader woke");
 }

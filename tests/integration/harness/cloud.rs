@@ -48,12 +48,15 @@ impl Cloud {
         std::fs::write(cloud.key_file.path(), private_key()).unwrap();
         let pem = KEY.to_public_key().to_public_key_pem(LineEnding::LF).unwrap();
         cloud.loader(Method::PUT, "", &json!({"public_key": pem}));
-        for database in databases {
-            let stage = format!("CREATE STAGE {database}.OPS.LAKE URL = 's3://{}-stage/'", cloud.name);
-            let sql = [format!("CREATE DATABASE {database}"), format!("CREATE SCHEMA {database}.OPS"), stage];
-            cloud.sql(sql);
-        }
+        databases.iter().for_each(|database| cloud.empty_database(database));
         cloud
+    }
+
+    /// Makes `database` anew, with nothing but its stage.
+    pub fn empty_database(&self, database: &str) {
+        let stage = format!("CREATE STAGE {database}.OPS.LAKE URL = 's3://{}-stage/'", self.name);
+        let make = [format!("DROP DATABASE IF EXISTS {database}"), format!("CREATE DATABASE {database}")];
+        self.sql([&make[..], &[format!("CREATE SCHEMA {database}.OPS"), stage]].concat());
     }
 
     /// What the repository's `dev` environment reads.

@@ -76,6 +76,14 @@ impl Project {
         project
     }
 
+    /// Leaves the client's database as an administrator would make it anew.
+    pub fn lose_warehouse(&self) {
+        match &self.cloud {
+            Some(cloud) => cloud.empty_database("ACME_DB_DEV"),
+            None => fs::remove_dir_all(self.path(".medalist/warehouse")).unwrap_or_default(),
+        }
+    }
+
     pub fn is_embedded(&self) -> bool {
         self.cloud.is_none()
     }

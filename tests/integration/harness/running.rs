@@ -39,6 +39,14 @@ impl Running {
         self
     }
 
+    /// Kills it as soon as `condition` holds, unless it ends first.
+    pub fn kill_once(mut self, mut condition: impl FnMut(&str) -> bool) -> Output {
+        while self.child.try_wait().unwrap().is_none() && !condition(&text(&self.stderr)) {
+            thread::sleep(Duration::from_millis(20));
+        }
+        self.kill()
+    }
+
     pub fn signal(self, name: &str) -> Self {
         let kill = format!("kill -s {name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
