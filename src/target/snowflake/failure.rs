@@ -12,8 +12,8 @@ pub const TIMEOUT_REMEDY: &str = "raise `snowflake.statement_timeout`, or use a 
 
 /// An error, with Snowflake's code for it when Snowflake gave one.
 pub struct Failure {
-    code: String,
-    sql_state: String,
+    code: Box<str>,
+    sql_state: Box<str>,
     error: Error,
 }
 
@@ -37,11 +37,7 @@ impl Failure {
             ),
             _ => format!("check `snowflake.account`, `snowflake.user` and `snowflake.{credential}`"),
         };
-        Self {
-            code: reply.code().to_owned(),
-            sql_state: String::new(),
-            error: Error::config(message).with_remedy(remedy),
-        }
+        Self { code: reply.code().into(), sql_state: Box::default(), error: Error::config(message).with_remedy(remedy) }
     }
 
     pub fn of_statement(reply: &Reply) -> Self {
@@ -67,11 +63,11 @@ impl Failure {
             _ => Error::other(message),
         };
         let error = missing(reply).map(Reason::NotFound).into_iter().fold(error, Error::because);
-        Self { code: reply.code().to_owned(), sql_state, error }
+        Self { code: reply.code().into(), sql_state: sql_state.into(), error }
     }
 
     pub fn is_wrong_password(&self) -> bool {
-        self.code == "390100"
+        &*self.code == "390100"
     }
 
     /// The error of a COPY from `stage`, where some SQL errors are the fault of the data or of the set-up.
@@ -86,7 +82,7 @@ impl Failure {
             Error::config(message).with_remedy(format!(
                 "let the storage integration of {stage} (`snowflake.stage`) read the stage bucket"
             ))
-        } else if self.code == "100112" {
+        } else if &*self.code == "100112" {
             Error::refused(message).with_remedy(format!(
                 "check that the URL of {stage} (`snowflake.stage`) is this environment's `stage`; \
                  if it is, stage the batch again"
@@ -121,7 +117,7 @@ pub fn is_session_lost(reply: &Reply) -> bool {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { code: String::new(), sql_state: String::new(), error }
+        Self { code: Box::default(), sql_state: Box::default(), error }
     }
 }
 
