@@ -23,7 +23,7 @@ pub fn completions(shell: Shell) -> Result<()> {
 
 pub fn schema(file: ConfigFile) -> Result<()> {
     let schema = match file {
-        ConfigFile::Client => schema::client(),
+        ConfigFile::Client => schema::client()?,
         ConfigFile::Environments => schema::environments(),
     };
     print(&format!("{schema:#}\n"))

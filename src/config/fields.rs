@@ -1,43 +1,21 @@
 //! Reading one mapping. Every key that nothing asked for is reported, with the nearest one that something did.
 
-use std::{cell::RefCell, fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr};
 
-use super::{FromNode, Node, Place, Value, yaml::Entry};
-use crate::domain::{Error, Result, wording};
-
-/// Everything found wrong so far.
-#[derive(Default)]
-pub struct Problems(RefCell<Vec<Error>>);
-
-impl Problems {
-    pub fn add(&self, problem: Error) {
-        let mut problems = self.0.borrow_mut();
-        if !problems.contains(&problem) {
-            problems.push(problem);
-        }
-    }
-
-    /// The value, or nothing once its error is noted.
-    pub fn note<T>(&self, result: Result<T>) -> Option<T> {
-        result.map_err(|problem| self.add(problem)).ok()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
-    }
-
-    pub fn into_vec(self) -> Vec<Error> {
-        self.0.into_inner()
-    }
-}
+use super::{FromNode, Node, Place, Problems, Shape, Value, shape::ABOUT_TYPE, survey::Ask, yaml::Entry};
+use crate::domain::wording;
 
 /// A mapping being read. A method that gives `None` for a bad value has already reported it, so ask for every
 /// key before using `?` on any.
+///
+/// Reading a key declares it: `about` is what an editor shows for it, and the type that it is read as gives its shape.
 pub struct Fields<'a> {
     place: &'a Place,
     entries: &'a [Entry],
     asked: Vec<&'static str>,
     rest_is_unknown: bool,
+    /// A reader may make up an empty mapping to get its defaults, and give it another mapping's place.
+    is_written: bool,
     problems: &'a Problems,
 }
 
@@ -48,7 +26,10 @@ impl<'a> Fields<'a> {
             Value::Null => &[],
             _ => return problems.note(Err(node.place.error("expected `key: value` settings here"))),
         };
-        let mut fields = Self { place: &node.place, entries, asked: Vec::new(), rest_is_unknown: true, problems };
+        let is_written = matches!(node.value, Value::Map(_));
+        let mut fields =
+            Self { place: &node.place, entries, asked: Vec::new(), rest_is_unknown: true, is_written, problems };
+        fields.record(|| Ask::Mapping);
         let value = read(&mut fields);
         for entry in entries.iter().filter(|entry| fields.rest_is_unknown && !fields.asked.contains(&&*entry.key)) {
             // In `{password:text}`, the missing space makes the value part of the key.
@@ -59,48 +40,62 @@ impl<'a> Fields<'a> {
         value
     }
 
-    /// The raw value of `key`, unless it is absent or null.
+    /// The raw value of `key`, unless it is absent or null. This allows the key, but does not describe it.
     pub fn node(&mut self, key: &'static str) -> Option<&'a Node> {
+        self.described(key, "")
+    }
+
+    fn described(&mut self, key: &'static str, about: &'static str) -> Option<&'a Node> {
+        self.record(|| Ask::Key { name: key, about });
         if !self.asked.contains(&key) {
             self.asked.push(key);
         }
         self.entry(key).map(|entry| &entry.node).filter(|node| !matches!(node.value, Value::Null))
     }
 
-    pub fn optional<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
-        let node = self.node(key)?;
-        self.problems.note(T::from_node(node, key))
+    pub fn optional<T: FromNode>(&mut self, key: &'static str, about: &'static str) -> Option<T> {
+        self.problems.value(self.described(key, about)?, key)
     }
 
     /// As [`Fields::optional`], for a type that has only `FromStr`.
-    pub fn parsed<T: FromStr<Err: Display>>(&mut self, key: &'static str) -> Option<T> {
-        let node = self.node(key)?;
-        self.problems.note(node.parsed(key))
+    pub fn parsed<T: FromStr<Err: Display> + 'static>(&mut self, key: &'static str, about: &'static str) -> Option<T> {
+        self.problems.parsed(self.described(key, about)?, key)
     }
 
     /// The option that `key` names, if it is written.
-    pub fn choice<T: Copy>(&mut self, key: &'static str, options: &[(&str, T)]) -> Option<T> {
-        let node = self.node(key)?;
-        self.problems.note(super::choice(node, key, options))
+    pub fn choice<T: Copy>(&mut self, key: &'static str, about: &'static str, options: &[(&str, T)]) -> Option<T> {
+        self.problems.choice(self.described(key, about)?, key, options)
     }
 
     /// As [`Fields::optional`], unless something else has asked for `key`.
-    pub fn unclaimed<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
-        if self.asked.contains(&key) { None } else { self.optional(key) }
+    pub fn unclaimed<T: FromNode>(&mut self, key: &'static str, about: &'static str) -> Option<T> {
+        if self.asked.contains(&key) { None } else { self.optional(key, about) }
     }
 
-    pub fn required<T: FromNode>(&mut self, key: &'static str) -> Option<T> {
+    pub fn required<T: FromNode>(&mut self, key: &'static str, about: &'static str) -> Option<T> {
         self.require(key);
-        self.optional(key)
+        self.optional(key, about)
+    }
+
+    /// A mapping that may hold anything, as it is written.
+    pub fn free_form(&mut self, key: &'static str, about: &'static str) -> Option<&'a Node> {
+        let node = self.described(key, about)?;
+        self.problems.record(&node.place, || Ask::Value(Shape::Named(Box::new(Shape::Any))));
+        if !matches!(node.value, Value::Map(_)) {
+            self.report(key, "is not a mapping", "write `name: value` lines under it");
+        }
+        Some(node)
     }
 
     /// Whether `key` is written at all, if only as null.
-    pub fn has(&self, key: &str) -> bool {
+    pub fn has(&self, key: &'static str) -> bool {
+        self.record(|| Ask::Key { name: key, about: "" });
         self.entry(key).is_some()
     }
 
     /// Reports `key` if it is absent.
     pub fn require(&mut self, key: &'static str) {
+        self.record(|| Ask::Required(key));
         if self.node(key).is_none() {
             self.problems
                 .add(self.place.error(format!("`{key}` is missing")).with_remedy(format!("add `{key}:` here")));
@@ -108,21 +103,38 @@ impl<'a> Fields<'a> {
     }
 
     /// Reads the nested mapping at `key`, if there is one.
-    pub fn section<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        Self::read(self.node(key)?, self.problems, read)
+    pub fn section<T>(
+        &mut self,
+        key: &'static str,
+        about: &'static str,
+        read: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        Self::read(self.described(key, about)?, self.problems, read)
     }
 
     /// Reads a mapping whose keys the user chooses, and gives the entries that were sound.
     pub fn named<K: FromStr<Err: Display>, T>(
         &mut self,
         key: &'static str,
+        about: &'static str,
         read: impl FnMut(K, &'a Node) -> Option<T>,
     ) -> Vec<T> {
-        self.section(key, |fields| Some(fields.each(read))).unwrap_or_default()
+        self.section(key, about, |fields| Some(fields.each(read))).unwrap_or_default()
+    }
+
+    /// As [`Fields::named`], where each entry is one value.
+    pub fn pairs<K: FromStr<Err: Display>, T: FromNode>(
+        &mut self,
+        key: &'static str,
+        about: &'static str,
+    ) -> Vec<(K, T)> {
+        let problems = self.problems;
+        self.named(key, about, |name, node| Some((name, problems.value(node, key)?)))
     }
 
     /// Reads every entry of this mapping, as [`Fields::named`] does.
     pub fn each<K: FromStr<Err: Display>, T>(&mut self, mut read: impl FnMut(K, &'a Node) -> Option<T>) -> Vec<T> {
+        self.record(|| Ask::EveryKey);
         self.ignore_rest();
         let name =
             |entry: &Entry| entry.key.parse().map_err(|why| entry.place.error(format!("`{}`: {why}", entry.key)));
@@ -131,8 +143,9 @@ impl<'a> Fields<'a> {
 
     /// The option that the required key `type` names. Without one, no other key can be judged.
     pub fn by_type<T: Copy>(&mut self, options: &[(&str, T)]) -> Option<T> {
+        self.record(|| Ask::Type(options.iter().map(|(name, _)| (*name).to_owned()).collect()));
         self.require("type");
-        let chosen = self.choice("type", options);
+        let chosen = self.choice("type", ABOUT_TYPE, options);
         self.rest_is_unknown &= chosen.is_some();
         chosen
     }
@@ -154,6 +167,12 @@ impl<'a> Fields<'a> {
 
     pub fn problems(&self) -> &'a Problems {
         self.problems
+    }
+
+    fn record(&self, ask: impl FnOnce() -> Ask) {
+        if self.is_written {
+            self.problems.record(self.place, ask);
+        }
     }
 
     fn entry(&self, key: &str) -> Option<&'a Entry> {

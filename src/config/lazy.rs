@@ -2,7 +2,7 @@
 
 use std::{env, fmt::Display, marker::PhantomData, str::FromStr};
 
-use super::{FromNode, Node, Place, value::scalar};
+use super::{FromNode, Node, Place, Shape, value::scalar};
 use crate::domain::Result;
 
 /// A setting whose variables are expanded only when a command uses it, so that `stage` needs no source's password.
@@ -29,7 +29,7 @@ impl<T: FromStr<Err: Display>> Lazy<T> {
     }
 }
 
-impl<T: FromStr<Err: Display>> FromNode for Lazy<T> {
+impl<T: FromStr<Err: Display> + 'static> FromNode for Lazy<T> {
     fn from_node(node: &Node, key: &str) -> Result<Self> {
         let text = scalar(node, key)?.to_owned();
         let lazy = Self { text, key: key.to_owned(), place: node.place.clone(), parsed: PhantomData };
@@ -40,6 +40,10 @@ impl<T: FromStr<Err: Display>> FromNode for Lazy<T> {
             lazy.get()?;
         }
         Ok(lazy)
+    }
+
+    fn shape() -> Shape {
+        Shape::parsed::<T>()
     }
 }
 

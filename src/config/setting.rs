@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use super::{Fields, Lazy};
+use super::{Fields, FromNode, Lazy, Node, Shape};
 use crate::domain::{Error, Result};
 
 #[derive(Clone)]
@@ -14,9 +14,19 @@ impl<T> Default for Setting<T> {
     }
 }
 
-impl<T: FromStr<Err: Display>> Setting<T> {
-    pub fn read(fields: &mut Fields<'_>, key: &'static str) -> Self {
-        Self(fields.optional(key))
+impl<T: FromStr<Err: Display> + 'static> FromNode for Setting<T> {
+    fn from_node(node: &Node, key: &str) -> Result<Self> {
+        Lazy::from_node(node, key).map(Some).map(Self)
+    }
+
+    fn shape() -> Shape {
+        Shape::parsed::<T>()
+    }
+}
+
+impl<T: FromStr<Err: Display> + 'static> Setting<T> {
+    pub fn read(fields: &mut Fields<'_>, key: &'static str, about: &'static str) -> Self {
+        fields.optional(key, about).unwrap_or_default()
     }
 
     pub fn get(&self) -> Result<Option<T>> {

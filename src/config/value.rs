@@ -4,12 +4,32 @@ use std::{fmt::Display, str::FromStr, time::Duration};
 
 use jiff::{SignedDuration, tz::TimeZone};
 
-use super::{Node, Value, lazy};
+use super::{Node, Shape, Value, lazy};
 use crate::domain::{Ident, Result, Slug, naming::ConfiguredColumn, wording};
 
 /// A type that config can hold. `key` is for messages.
 pub trait FromNode: Sized {
     fn from_node(node: &Node, key: &str) -> Result<Self>;
+
+    /// What the schema allows. It may allow more than `from_node` does, but no less.
+    fn shape() -> Shape {
+        Shape::Text
+    }
+}
+
+/// A type that is written as one of a few names.
+pub trait Choice: Copy + 'static {
+    const OPTIONS: &'static [(&'static str, Self)];
+}
+
+impl<T: Choice> FromNode for T {
+    fn from_node(node: &Node, key: &str) -> Result<Self> {
+        choice(node, key, T::OPTIONS)
+    }
+
+    fn shape() -> Shape {
+        Shape::choice(T::OPTIONS)
+    }
 }
 
 pub(super) fn scalar<'a>(node: &'a Node, key: &str) -> Result<&'a str> {
@@ -33,7 +53,7 @@ impl Node {
 }
 
 /// The option that the scalar names.
-pub fn choice<T: Copy>(node: &Node, key: &str, options: &[(&str, T)]) -> Result<T> {
+pub(super) fn choice<T: Copy>(node: &Node, key: &str, options: &[(&str, T)]) -> Result<T> {
     let text: String = node.parsed(key)?;
     options.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text)).map(|(_, option)| *option).ok_or_else(|| {
         let remedy = wording::suggestion(&text, options.iter().map(|(name, _)| *name));
@@ -47,6 +67,10 @@ macro_rules! from_text {
             fn from_node(node: &Node, key: &str) -> Result<Self> {
                 node.parsed(key)
             }
+
+            fn shape() -> Shape {
+                Shape::parsed::<Self>()
+            }
         }
     )*};
 }
@@ -59,11 +83,19 @@ impl FromNode for u64 {
         text.parse()
             .map_err(|_| node.place.error(format!("`{key}` cannot be {text:?}: it is a whole number, 0 or more")))
     }
+
+    fn shape() -> Shape {
+        Shape::Count
+    }
 }
 
 impl FromNode for bool {
     fn from_node(node: &Node, key: &str) -> Result<Self> {
         choice(node, key, &[("true", true), ("false", false)])
+    }
+
+    fn shape() -> Shape {
+        Shape::Flag
     }
 }
 
@@ -71,6 +103,10 @@ impl FromNode for bool {
 impl FromNode for Duration {
     fn from_node(node: &Node, key: &str) -> Result<Self> {
         node.parsed(key).map(|Period(length)| length.unsigned_abs())
+    }
+
+    fn shape() -> Shape {
+        Shape::Period
     }
 }
 
@@ -81,6 +117,10 @@ impl<T: FromNode> FromNode for Vec<T> {
             Value::List(items) => items.iter().map(|item| T::from_node(item, key)).collect(),
             _ => Ok(vec![T::from_node(node, key)?]),
         }
+    }
+
+    fn shape() -> Shape {
+        Shape::List(Box::new(T::shape()))
     }
 }
 

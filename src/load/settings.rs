@@ -1,9 +1,6 @@
 //! The loader's keys in a pipeline.
 
-use crate::{
-    config::{Fields, FromNode, Node, Share, choice},
-    domain::Result,
-};
+use crate::config::{Choice, Fields, Share};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
@@ -19,7 +16,7 @@ impl Strategy {
         self != Self::Append
     }
 
-    pub fn as_str(self) -> &'static str {
+    pub const fn as_str(self) -> &'static str {
         match self {
             Self::BatchReplace => "batch_replace",
             Self::TruncateInsert => "truncate_insert",
@@ -28,10 +25,12 @@ impl Strategy {
     }
 }
 
-impl FromNode for Strategy {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        choice(node, key, &[Self::BatchReplace, Self::TruncateInsert, Self::Append].map(|each| (each.as_str(), each)))
-    }
+impl Choice for Strategy {
+    const OPTIONS: &[(&str, Self)] = &[
+        (Self::BatchReplace.as_str(), Self::BatchReplace),
+        (Self::TruncateInsert.as_str(), Self::TruncateInsert),
+        (Self::Append.as_str(), Self::Append),
+    ];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,10 +40,8 @@ pub enum OnDrift {
     Fail,
 }
 
-impl FromNode for OnDrift {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        choice(node, key, &[("add", Self::Add), ("fail", Self::Fail)])
-    }
+impl Choice for OnDrift {
+    const OPTIONS: &[(&str, Self)] = &[("add", Self::Add), ("fail", Self::Fail)];
 }
 
 #[derive(Clone, Debug)]
@@ -61,10 +58,18 @@ pub struct Settings {
 impl Settings {
     pub fn read(fields: &mut Fields<'_>, feeds_snapshot: bool) -> Self {
         Self {
-            strategy: fields.optional("strategy").unwrap_or_default(),
-            schema_drift: fields.optional("schema_drift").unwrap_or_default(),
-            allow_empty: fields.optional("allow_empty").unwrap_or(false),
-            max_shrink: fields.optional("max_shrink").map_or(0.5, |Share(share)| share),
+            strategy: fields
+                .optional("strategy", "What a load deletes first: the batch's rows, all rows or none")
+                .unwrap_or_default(),
+            schema_drift: fields
+                .optional("schema_drift", "Whether a load may create the table and add columns")
+                .unwrap_or_default(),
+            allow_empty: fields
+                .optional("allow_empty", "Let a batch with no rows replace one with rows")
+                .unwrap_or(false),
+            max_shrink: fields
+                .optional("max_shrink", "The share of its rows that a replacement may lose. Default: 50%")
+                .map_or(0.5, |Share(share)| share),
             feeds_snapshot,
         }
     }

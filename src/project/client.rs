@@ -6,7 +6,7 @@ use jiff::{SignedDuration, tz::TimeZone};
 
 use super::{Airflow, Retention, Trigger, templates};
 use crate::{
-    config::{Fields, Node, Period, Place, Problems, Setting, Value, Zone},
+    config::{Fields, Node, Period, Place, Problems, Setting, Zone},
     domain::{Error, Ident, Result, RunId, Schedule, Schema, Slug, TableName},
     lake::PipelineFolder,
     load,
@@ -61,8 +61,21 @@ impl Client {
         let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
         let bad_name = |why| Error::config(format!("{file}: {why}")).with_remedy("rename the file");
         let name: Slug = project_problems.note(stem.parse().map_err(bad_name))?;
+        let mut client = Self::named(name, file, suffix);
+        let problems = Problems::default();
+        let resolved = Node::load(root, file).and_then(|document| templates::resolve(root, &client.name, document));
+        if let Some((document, templates)) = problems.note(resolved) {
+            client.templates = templates;
+            client.read_document(&document, suffix, &problems);
+        }
+        client.problems = problems.into_vec();
+        Some(client)
+    }
+
+    /// A client with every setting at its default.
+    pub(super) fn named(name: Slug, file: &str, suffix: &str) -> Self {
         let database = Ident::exact(format!("{}_DB", name.as_str().to_uppercase().replace('-', "_")));
-        let mut client = Self {
+        Self {
             file: file.to_owned(),
             database: database.with_suffix(suffix),
             base_database: database,
@@ -76,41 +89,41 @@ impl Client {
             problems: Vec::new(),
             role: Setting::default(),
             warehouse: Setting::default(),
-        };
-        let problems = Problems::default();
-        let resolved = Node::load(root, file).and_then(|document| templates::resolve(root, &client.name, document));
-        if let Some((document, templates)) = problems.note(resolved) {
-            client.templates = templates;
-            Fields::read(&document, &problems, |fields| {
-                client.configure(fields, suffix);
-                Some(())
-            });
         }
-        client.problems = problems.into_vec();
-        Some(client)
+    }
+
+    pub(super) fn read_document(&mut self, document: &Node, suffix: &str, problems: &Problems) {
+        Fields::read(document, problems, |fields| {
+            self.configure(fields, suffix);
+            Some(())
+        });
     }
 
     fn configure(&mut self, fields: &mut Fields<'_>, suffix: &str) {
         let problems = fields.problems();
-        fields.node("extends");
-        if let Some(database) = fields.optional::<Ident>("database") {
+        // `templates::resolve` has acted on it already.
+        fields.optional::<Vec<Slug>>("extends", "Templates in config/templates to lay this file over. The later wins");
+        if let Some(database) = fields
+            .optional::<Ident>("database", "Holds the client's BRONZE, SILVER, GOLD and OPS. Default: <CLIENT>_DB")
+        {
             (self.database, self.base_database) = (database.with_suffix(suffix), database);
         }
-        if let Some(domain) = fields.optional("domain") {
+        if let Some(domain) = fields.optional("domain", "The client's folder in the lake. Default: its name") {
             self.domain = domain;
         }
-        let timezone = fields.optional("timezone").map_or(TimeZone::UTC, |Zone(zone)| zone);
-        let access =
-            |fields: &mut Fields<'_>| Some((Setting::read(fields, "role"), Setting::read(fields, "warehouse")));
-        (self.role, self.warehouse) = fields.section("snowflake", access).unwrap_or_default();
-        self.vars = fields.node("vars").cloned();
-        if self.vars.as_ref().is_some_and(|vars| !matches!(vars.value, Value::Map(_))) {
-            fields.report("vars", "is not a mapping", "write `name: value` lines under it");
-        }
+        let timezone = fields
+            .optional("timezone", "The IANA zone of daily batches. Default: UTC")
+            .map_or(TimeZone::UTC, |Zone(zone)| zone);
+        fields.section("snowflake", "The role and warehouse, in place of the environment's", |fields| {
+            self.role = Setting::read(fields, "role", "The role to use");
+            self.warehouse = Setting::read(fields, "warehouse", "The virtual warehouse to use");
+            Some(())
+        });
+        self.vars = fields.free_form("vars", "Values for var() in config and models").cloned();
         self.dbt = dbt::Settings::read(fields, self.vars.as_ref());
         self.airflow = Airflow::read(fields);
         let retention = Retention::default().overridden(fields);
-        self.pipelines = fields.named("pipelines", |name, node| {
+        self.pipelines = fields.named("pipelines", "The pipelines, by name", |name, node| {
             Fields::read(node, problems, |fields| Pipeline::read(name, fields, &self.database, &timezone, retention))
         });
         for (index, pipeline) in self.pipelines.iter().enumerate() {
@@ -152,14 +165,16 @@ impl Pipeline {
     ) -> Option<Self> {
         fields.require("source");
         let mut stage = stage::Settings::read(fields);
-        let source = fields.section("source", |fields| {
+        let source = fields.section("source", "Where the data comes from", |fields| {
             let source = source::read_source(fields);
             stage.read_file_settings(fields);
             source
         });
-        let table: Option<Ident> = fields.required("table");
+        let table: Option<Ident> = fields.required("table", "The table in BRONZE");
         let silver_table = Ident::exact(name.as_str().to_uppercase());
-        let silver = fields.section("silver", |fields| SilverSpec::read(fields, &stage.key, silver_table));
+        let silver = fields.section("silver", "A typed table with one row for each key, built from bronze", |fields| {
+            SilverSpec::read(fields, &stage.key, silver_table)
+        });
         stage.required_columns.extend(silver.iter().flat_map(SilverSpec::required_sources));
         let load = load::Settings::read(fields, silver.as_ref().is_some_and(|silver| silver.snapshot));
         if load.feeds_snapshot && source.as_ref().is_some_and(|source| source.watermark().is_some()) {
@@ -169,8 +184,8 @@ impl Pipeline {
         let schedule = read_schedule(fields, timezone);
         let sample = FileSource::read_sample(fields);
         let freshness = Freshness::read(fields);
-        let pool = fields.optional("pool");
-        let description = fields.optional("description");
+        let pool = fields.optional("pool", "The Airflow pool of the extract task");
+        let description = fields.optional("description", "For readers of the file, and for dbt's sources");
         let retention = retention.overridden(fields);
         let trigger = Trigger::read(fields, source.as_ref().is_none_or(|source| source.as_files().is_some()));
         Some(Self {
@@ -193,10 +208,14 @@ impl Pipeline {
 }
 
 fn read_schedule(fields: &mut Fields<'_>, timezone: &TimeZone) -> Schedule {
-    let every = fields.optional("every").map_or(Schedule::DEFAULT_EVERY, |Period(every)| every);
+    let every = fields
+        .optional("every", "The length of a batch's window. Default: 1d")
+        .map_or(Schedule::DEFAULT_EVERY, |Period(every)| every);
     if every.is_zero() || every.as_secs() % 60 != 0 {
         fields.report("every", "is not a whole number of minutes", "use a length such as 15m, 1h or 1d");
     }
-    let lag = fields.optional("lag").map_or(SignedDuration::ZERO, |Period(lag)| lag);
+    let lag = fields
+        .optional("lag", "How long after its end a window becomes the default batch")
+        .map_or(SignedDuration::ZERO, |Period(lag)| lag);
     Schedule { timezone: timezone.clone(), every, lag }
 }

@@ -83,16 +83,22 @@ impl LakeSetting {
 
 /// The environments of the file, and `local`, which is built in.
 pub(super) fn read_all(root: &Path, problems: &Problems) -> Vec<Environment> {
-    let read = |name, node: &Node| Fields::read(node, problems, |fields| Some(Environment::read(name, node, fields)));
     let file = FILES.into_iter().find(|file| root.join(file).exists());
     let document = file.and_then(|file| problems.note(Node::load(root, file)));
-    let listed = document.as_ref().and_then(|node| Fields::read(node, problems, |fields| Some(fields.each(read))));
-    let mut environments = listed.unwrap_or_default();
+    let mut environments = document.and_then(|document| read_document(&document, problems)).unwrap_or_default();
     if environments.iter().all(|environment| environment.name.as_str() != LOCAL) {
         let nothing = Node { place: Place { file: FILES[0].into(), line: 1 }, value: Value::Null };
-        environments.splice(..0, LOCAL.parse().ok().and_then(|name| read(name, &nothing)));
+        environments.splice(..0, LOCAL.parse().ok().and_then(|name| read_one(name, &nothing, problems)));
     }
     environments
+}
+
+pub(super) fn read_document(document: &Node, problems: &Problems) -> Option<Vec<Environment>> {
+    Fields::read(document, problems, |fields| Some(fields.each(|name, node| read_one(name, node, problems))))
+}
+
+fn read_one(name: Slug, node: &Node, problems: &Problems) -> Option<Environment> {
+    Fields::read(node, problems, |fields| Some(Environment::read(name, node, fields)))
 }
 
 impl Environment {
@@ -102,15 +108,25 @@ impl Environment {
         } else {
             Path::new(".medalist").join(name.as_str())
         };
-        let mut lake =
-            |key| fields.optional(key).map_or_else(|| LakeSetting::Default(home.join(key)), LakeSetting::Given);
+        let mut lake = |key, about| {
+            fields.optional(key, about).map_or_else(|| LakeSetting::Default(home.join(key)), LakeSetting::Given)
+        };
         let environment = Self {
-            ingest: lake("ingest"),
-            stage: lake("stage"),
-            database_suffix: fields.optional::<String>("database_suffix").unwrap_or_default().to_uppercase(),
-            s3: fields.section("s3", s3::Settings::read).unwrap_or_default(),
-            azure: fields.section("azure", azure::Settings::read).unwrap_or_default(),
-            snowflake: fields.section("snowflake", snowflake::Settings::read),
+            ingest: lake("ingest", "The lake of raw files: a folder, or an s3://, azure:// or az:// URL"),
+            stage: lake("stage", "The lake of staged files, which Snowflake reads"),
+            database_suffix: fields
+                .optional::<String>("database_suffix", "Added to each client's database, such as _DEV")
+                .unwrap_or_default()
+                .to_uppercase(),
+            s3: fields.section("s3", "For the lake and for s3:// sources", s3::Settings::read).unwrap_or_default(),
+            azure: fields
+                .section("azure", "For the lake and for sources in Azure", azure::Settings::read)
+                .unwrap_or_default(),
+            snowflake: fields.section(
+                "snowflake",
+                "Leave it out for the embedded warehouse",
+                snowflake::Settings::read,
+            ),
             place: node.place.clone(),
             name,
         };

@@ -2,7 +2,10 @@
 
 use jiff::SignedDuration;
 
-use crate::config::{Fields, Period};
+use crate::{
+    config::{Fields, FromNode, Node, Period, Shape},
+    domain::Result,
+};
 
 /// How long each layer keeps a batch, from the end of its window. `None` is for ever.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -17,18 +20,37 @@ impl Retention {
     /// A layer that is not named keeps its setting from `self`.
     pub(super) fn overridden(self, fields: &mut Fields<'_>) -> Self {
         let read = |fields: &mut Fields<'_>| {
-            let mut layer = |key, inherited| match fields.node(key).map(|node| node.parsed::<String>(key)) {
-                None => inherited,
-                Some(Ok(text)) if text == "forever" => None,
-                Some(_) => fields.optional(key).map(|Period(length)| length),
-            };
+            let mut layer =
+                |key, about, inherited| fields.optional(key, about).map_or(inherited, |Kept(length)| length);
             Some(Self {
-                ingest: layer("ingest", self.ingest),
-                stage: layer("stage", self.stage),
-                bronze: layer("bronze", self.bronze),
-                quarantine: layer("quarantine", self.quarantine),
+                ingest: layer("ingest", "How long raw files are kept. Default: forever", self.ingest),
+                stage: layer("stage", "How long staged files are kept. Default: forever", self.stage),
+                bronze: layer("bronze", "How long bronze rows are kept. Default: forever", self.bronze),
+                quarantine: layer(
+                    "quarantine",
+                    "How long quarantined rows are kept. Default: forever",
+                    self.quarantine,
+                ),
             })
         };
-        fields.section("retention", read).unwrap_or(self)
+        let about = "How long `prune` keeps each layer. A pipeline's takes the place of its client's, layer by layer";
+        fields.section("retention", about, read).unwrap_or(self)
+    }
+}
+
+struct Kept(Option<SignedDuration>);
+
+const FOREVER: &str = "forever";
+
+impl FromNode for Kept {
+    fn from_node(node: &Node, key: &str) -> Result<Self> {
+        if String::from_node(node, key)? == FOREVER {
+            return Ok(Self(None));
+        }
+        node.parsed(key).map(|Period(length)| Self(Some(length)))
+    }
+
+    fn shape() -> Shape {
+        Shape::Either(vec![Shape::Period, Shape::Choice(vec![FOREVER.to_owned()])])
     }
 }

@@ -19,18 +19,23 @@ pub enum Trigger {
 impl Trigger {
     /// A file source needs no block, unless it opts out with `watch: false`.
     pub(super) fn read(fields: &mut Fields<'_>, has_files: bool) -> Option<Self> {
+        let about = "What makes `medalist watch` run the pipeline. Default: its files";
         let Some(node) = fields.node("watch") else { return has_files.then_some(Self::Files) };
         if let Value::Text { .. } = node.value {
-            let is_watched: bool = fields.optional("watch")?;
+            let is_watched: bool = fields.optional("watch", about)?;
             if is_watched && !has_files {
                 fields.report("watch", "has no files to look for", "give it `sql:` or `command:`");
             }
             return is_watched.then_some(Self::Files);
         }
-        fields.section("watch", |fields| {
-            let (sql, line) = (fields.optional("sql"), fields.node("command"));
-            let timeout = fields.optional("timeout").unwrap_or(DEFAULT_TIMEOUT);
-            let words: Vec<Lazy<String>> = fields.optional("command").unwrap_or_default();
+        fields.section("watch", about, |fields| {
+            let sql = fields.optional("sql", "Run when this query's first cell turns true");
+            let line = fields.node("command");
+            let timeout =
+                fields.optional("timeout", "How long the command may take. Default: 1m").unwrap_or(DEFAULT_TIMEOUT);
+            let words: Vec<Lazy<String>> = fields
+                .optional("command", "Run when this program, with its arguments, turns to exiting with 0")
+                .unwrap_or_default();
             match (sql, line.map(|line| &line.value)) {
                 (Some(sql), None) => return Some(Self::Sql(sql)),
                 (None, Some(Value::List(items))) if !items.is_empty() => return Some(Self::Command { words, timeout }),

@@ -32,15 +32,19 @@ struct BambooHr {
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
-    let (connection, company) = (Connection::read(fields), Setting::read(fields, "company"));
+    let connection = Connection::read(fields);
+    let company = Setting::read(fields, "company", "The subdomain, in place of `url`");
     if fields.has("url") == fields.has("company") {
         fields.report("company", "or `url` must be set, and not both", "for acme.bamboohr.com, write `company: acme`");
     }
-    let (api_key, filter) = (fields.required("api_key"), Setting::read(fields, "filter"));
-    let dataset = fields.optional("dataset").unwrap_or_else(|| "employee".to_owned());
-    let order_by = fields.optional("order_by").filter(|terms: &Vec<String>| !terms.is_empty());
+    let api_key = fields.required("api_key", "The API key");
+    let filter = Setting::read(fields, "filter", "Such as status eq 'Active'");
+    let dataset = fields.optional("dataset", "Default: employee").unwrap_or_else(|| "employee".to_owned());
+    let order_by = fields
+        .optional("order_by", "Fields that tell every row apart. Default: eeid")
+        .filter(|terms: &Vec<String>| !terms.is_empty());
     let order_by = order_by.unwrap_or_else(|| vec![EMPLOYEE_ID.to_owned()]);
-    let wanted: Vec<String> = fields.required("fields")?;
+    let wanted: Vec<String> = fields.required("fields", "The dataset's field names")?;
     for term in order_by.iter().flat_map(|terms| terms.split(',')) {
         let field = term.split_whitespace().next().unwrap_or_default();
         if !wanted.iter().any(|wanted| wanted == field) {

@@ -48,17 +48,18 @@ struct Sprout {
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let (connection, lookback) = (Connection::read(fields), Lookback::read(fields));
     let credential = Credential::read(fields);
-    let (customer_id, group_id) = (fields.required("customer_id"), fields.required("group_id"));
-    let profile_ids: Option<Vec<_>> = fields.required("profile_ids");
+    let customer_id = fields.required("customer_id", "Whose messages to read");
+    let group_id = fields.required("group_id", "The group");
+    let profile_ids: Option<Vec<_>> = fields.required("profile_ids", "Profiles of that group");
     if profile_ids.as_ref().is_some_and(Vec::is_empty) {
         fields.report("profile_ids", "is empty", "list the group's profiles to read");
     }
     let default_fields = || DEFAULT_FIELDS.split_whitespace().map(str::to_owned).collect();
-    let mut wanted: Vec<String> = fields.optional("fields").unwrap_or_else(default_fields);
+    let mut wanted: Vec<String> = fields.optional("fields", "Sprout's field names").unwrap_or_else(default_fields);
     if !wanted.iter().any(|field| field == KEY) {
         wanted.insert(0, KEY.to_owned());
     }
-    let filters: Vec<Lazy<String>> = fields.optional("filters").unwrap_or_default();
+    let filters: Vec<Lazy<String>> = fields.optional("filters", "More filters, in Sprout's syntax").unwrap_or_default();
     for (own, key) in [("group_id", "group_id"), ("customer_profile_id", "profile_ids"), ("created_time", "lookback")] {
         if filters.iter().any(|filter| filter.as_written().trim().split('.').next() == Some(own)) {
             fields.report("filters", format_args!("has `{own}`, which the source sets"), format!("use `{key}`"));
@@ -166,10 +167,10 @@ impl Credential {
             fields.report("token", "is missing", ONE_CREDENTIAL);
         }
         Self {
-            token: Setting::read(fields, "token"),
-            client_id: Setting::read(fields, "client_id"),
-            client_secret: Setting::read(fields, "client_secret"),
-            token_url: Setting::read(fields, "token_url"),
+            token: Setting::read(fields, "token", "An API token, in place of an OAuth client"),
+            client_id: Setting::read(fields, "client_id", "The OAuth client"),
+            client_secret: Setting::read(fields, "client_secret", "The OAuth client's secret"),
+            token_url: Setting::read(fields, "token_url", "Where tokens are asked for"),
         }
     }
 

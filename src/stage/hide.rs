@@ -5,7 +5,7 @@ use sha2::Sha256;
 
 use super::row::Row;
 use crate::{
-    config::{Fields, Lazy, Value, choice},
+    config::{Fields, Lazy, Value},
     domain::{
         Error, Ident, Result, Secret,
         naming::{self, ConfiguredColumn},
@@ -36,16 +36,21 @@ impl std::fmt::Debug for Hidden {
 impl Hidden {
     pub fn read(fields: &mut Fields<'_>, record_key: &[Ident]) -> Self {
         let problems = fields.problems();
-        let excluded: Vec<ConfiguredColumn> = fields.optional("exclude").unwrap_or_default();
+        let excluded: Vec<ConfiguredColumn> =
+            fields.optional("exclude", "Columns to leave out of stage and bronze").unwrap_or_default();
         let mut columns: Vec<_> =
             excluded.into_iter().map(|ConfiguredColumn(name)| (name, Treatment::Exclude)).collect();
-        columns.extend(fields.named("mask", |ConfiguredColumn(name), node| match node.value {
-            Value::Null => Some((name, Treatment::Null)),
-            _ => {
-                let ways = [("sha256", Treatment::Hash), ("hash", Treatment::Hash), ("null", Treatment::Null)];
-                Some((name, problems.note(choice(node, "mask", &ways))?))
-            }
-        }));
+        columns.extend(fields.named(
+            "mask",
+            "Columns to hash or blank",
+            |ConfiguredColumn(name), node| match node.value {
+                Value::Null => Some((name, Treatment::Null)),
+                _ => {
+                    let ways = [("sha256", Treatment::Hash), ("hash", Treatment::Hash), ("null", Treatment::Null)];
+                    Some((name, problems.choice(node, "mask", &ways)?))
+                }
+            },
+        ));
         if columns.iter().any(|(_, treatment)| *treatment == Treatment::Hash) && !fields.has("mask_key") {
             let remedy = "add `mask_key: ${MASK_KEY}`; without a key, anyone could hash a guess and compare";
             fields.report("mask", "hashes a column, and there is no `mask_key`", remedy);
@@ -60,7 +65,7 @@ impl Hidden {
                 "mask it with sha256 instead",
             );
         }
-        Self { columns, key: fields.optional("mask_key") }
+        Self { columns, key: fields.optional("mask_key", "The secret that keys the hashes of `mask`") }
     }
 
     /// A record that could not be read cannot be masked, so none of its text may be repeated.

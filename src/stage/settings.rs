@@ -10,8 +10,8 @@ use super::{
     unpack::{Limits, SheetChoice},
 };
 use crate::{
-    config::{ByteSize, Fields, FromNode, Node, choice},
-    domain::{Ident, Result, naming::ConfiguredColumn},
+    config::{ByteSize, Choice, Fields},
+    domain::{Ident, naming::ConfiguredColumn},
     lake::manifest::{Compression, ReplyFormat},
 };
 
@@ -87,22 +87,31 @@ impl Settings {
     pub fn read(fields: &mut Fields) -> Self {
         let defaults = Self::default();
         // 128MB is the longest VARCHAR, and 230MB leaves a part under 250 million bytes.
-        let max_value_size = size(fields, "max_value_size", 1..=128 * MB).unwrap_or(defaults.max_value_size);
+        let max_value_size = size(fields, "max_value_size", "The longest value. Default: 16MB", 1..=128 * MB)
+            .unwrap_or(defaults.max_value_size);
         let key = key(fields);
         let mut settings = Self {
             hidden: Hidden::read(fields, &key),
             key,
             rename: rename(fields),
-            compression: fields.optional("compression").unwrap_or_default(),
+            compression: fields.optional("compression", "Of the staged parts").unwrap_or_default(),
             unpacking: Limits::read(fields),
-            max_rejected: fields.optional("max_rejected").unwrap_or(defaults.max_rejected),
+            max_rejected: fields
+                .optional("max_rejected", "How many broken rows a batch may have and still load. Default: 0")
+                .unwrap_or(defaults.max_rejected),
             max_value_size,
-            max_row_size: size(fields, "max_row_size", 1..=1024 * MB)
+            max_row_size: size(fields, "max_row_size", "The longest record. Default: 32MB", 1..=1024 * MB)
                 .unwrap_or(defaults.max_row_size.max(2 * max_value_size)),
-            max_columns: (fields.optional::<u64>("max_columns"))
+            max_columns: (fields.optional::<u64>("max_columns", "The most columns in a batch. Default: 10000"))
                 .map_or(defaults.max_columns, |most| most.try_into().unwrap_or(usize::MAX)),
             max_depth: max_depth(fields).unwrap_or(defaults.max_depth),
-            part_size: size(fields, "part_size", KB..=230 * MB).unwrap_or(defaults.part_size),
+            part_size: size(
+                fields,
+                "part_size",
+                "The compressed size at which the next part starts. Default: 128MB",
+                KB..=230 * MB,
+            )
+            .unwrap_or(defaults.part_size),
             ..defaults
         };
         settings.read_file_settings(fields);
@@ -111,17 +120,24 @@ impl Settings {
 
     /// Reads how the files were saved, from the pipeline and then from its source, whose own keys are left to it.
     pub fn read_file_settings(&mut self, fields: &mut Fields) {
-        self.format = fields.unclaimed("format").map(|FileFormat(format)| format).or(self.format);
+        self.format = fields
+            .unclaimed("format", "The files' format. Default: detected")
+            .map(|FileFormat(format)| format)
+            .or(self.format);
         self.records = records(fields, self.format).or(self.records.take());
         self.sheet = SheetChoice::read(fields).or(self.sheet.take());
-        self.skip_null_lines = fields.unclaimed("skip_null_lines").unwrap_or(self.skip_null_lines);
+        self.skip_null_lines = fields
+            .unclaimed("skip_null_lines", "Pass over JSON lines that are only `null`")
+            .unwrap_or(self.skip_null_lines);
         self.text.read(fields);
     }
 }
 
 fn key(fields: &mut Fields) -> Vec<Ident> {
     let mut key = Vec::new();
-    for ConfiguredColumn(column) in fields.optional::<Vec<_>>("key").unwrap_or_default() {
+    for ConfiguredColumn(column) in
+        fields.optional::<Vec<_>>("key", "The columns of RECORD_KEY, by their names after `rename`").unwrap_or_default()
+    {
         if key.contains(&column) {
             fields.report("key", format_args!("names {} twice", column.as_str()), "list each column once");
         } else {
@@ -133,7 +149,9 @@ fn key(fields: &mut Fields) -> Vec<Ident> {
 
 fn max_depth(fields: &mut Fields) -> Option<usize> {
     const MOST: usize = 250;
-    let depth = usize::try_from(fields.optional::<u64>("max_depth")?).ok().filter(|depth| (1..=MOST).contains(depth));
+    let depth = usize::try_from(fields.optional::<u64>("max_depth", "How deep JSON objects may nest. Default: 100")?)
+        .ok()
+        .filter(|depth| (1..=MOST).contains(depth));
     if depth.is_none() {
         fields.report("max_depth", "is out of range", format!("use 1 to {MOST}"));
     }
@@ -141,7 +159,8 @@ fn max_depth(fields: &mut Fields) -> Option<usize> {
 }
 
 fn records(fields: &mut Fields, format: Option<ReplyFormat>) -> Option<String> {
-    let path: String = fields.unclaimed("records")?;
+    let path: String = fields
+        .unclaimed("records", "The dotted path of the records in a JSON document, or `.` for the document itself")?;
     if path.is_empty() {
         fields.report("records", "is empty", "give a dotted path such as `data.items`, or `.` for the document itself");
     } else if format.is_some_and(|format| format != ReplyFormat::Json) {
@@ -152,15 +171,15 @@ fn records(fields: &mut Fields, format: Option<ReplyFormat>) -> Option<String> {
 
 fn rename(fields: &mut Fields) -> BTreeMap<String, Ident> {
     let problems = fields.problems();
-    let pairs = fields.named("rename", |source: String, node| {
-        let ConfiguredColumn(column) = problems.note(ConfiguredColumn::from_node(node, &source))?;
+    let pairs = fields.named("rename", "Source name to column", |source: String, node| {
+        let ConfiguredColumn(column) = problems.value(node, &source)?;
         Some((source.nfc().collect(), column))
     });
     pairs.into_iter().collect()
 }
 
-fn size(fields: &mut Fields, key: &'static str, allowed: RangeInclusive<usize>) -> Option<usize> {
-    let ByteSize(size) = fields.optional(key)?;
+fn size(fields: &mut Fields, key: &'static str, about: &'static str, allowed: RangeInclusive<usize>) -> Option<usize> {
+    let ByteSize(size) = fields.optional(key, about)?;
     let size = usize::try_from(size).ok().filter(|size| allowed.contains(size));
     if size.is_none() {
         let remedy = format!("use {} to {}", size_text(*allowed.start()), size_text(*allowed.end()));
@@ -179,17 +198,14 @@ pub(super) fn size_text(size: usize) -> String {
 }
 
 /// The formats that a pipeline may name for its files.
+#[derive(Clone, Copy)]
 struct FileFormat(ReplyFormat);
 
-impl FromNode for FileFormat {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        choice(node, key, &[("csv", ReplyFormat::Csv), ("json", ReplyFormat::Json), ("jsonl", ReplyFormat::JsonLines)])
-            .map(Self)
-    }
+impl Choice for FileFormat {
+    const OPTIONS: &[(&str, Self)] =
+        &[("csv", Self(ReplyFormat::Csv)), ("json", Self(ReplyFormat::Json)), ("jsonl", Self(ReplyFormat::JsonLines))];
 }
 
-impl FromNode for Compression {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        choice(node, key, &[("zstd", Self::Zstd), ("gzip", Self::Gzip)])
-    }
+impl Choice for Compression {
+    const OPTIONS: &[(&str, Self)] = &[("zstd", Self::Zstd), ("gzip", Self::Gzip)];
 }

@@ -84,7 +84,8 @@ fn read_described(fields: &mut Fields<'_>) -> Option<Described> {
     let mut tests: Vec<_> = read_tests(fields).map(|test| (None, test)).collect();
     each(fields, "columns", |fields| {
         pass_over(fields, &["config"]);
-        let (text, quoted) = (fields.required("name"), fields.optional("quote").unwrap_or(false));
+        let text = fields.required("name", "The name that SQL knows it by");
+        let quoted = fields.optional("quote", "Whether the name keeps its case").unwrap_or(false);
         let (description, own_tests) = (verbatim(fields, "description"), read_tests(fields));
         let column = ColumnName { text: text?, quoted };
         comments.columns.extend(description.map(|text| (Ident::from_sql(&column.text, quoted), text)));
@@ -92,7 +93,13 @@ fn read_described(fields: &mut Fields<'_>) -> Option<Described> {
         Some(())
     });
     let config = fields.node("config").cloned();
-    Some(Described { name: fields.required("name")?, place: fields.place_of("name").clone(), comments, config, tests })
+    Some(Described {
+        name: fields.required("name", "The name that SQL knows it by")?,
+        place: fields.place_of("name").clone(),
+        comments,
+        config,
+        tests,
+    })
 }
 
 fn read_source(fields: &mut Fields<'_>) -> Option<Source> {
@@ -100,11 +107,18 @@ fn read_source(fields: &mut Fields<'_>) -> Option<Source> {
     let shared = read_freshness(fields, (None, None));
     let tables = each(fields, "tables", |fields| {
         let (freshness, loaded_at_field) = read_freshness(fields, shared.clone());
-        let identifier = fields.optional("identifier");
+        let identifier = fields.optional("identifier", "The table, if it is not `name`");
         Some(SourceTable { described: read_described(fields)?, identifier, freshness, loaded_at_field })
     });
-    let (database, schema) = (fields.optional("database"), fields.optional("schema"));
-    Some(Source { name: fields.required("name")?, place: fields.place_of("name").clone(), database, schema, tables })
+    let database = fields.optional("database", "The tables' database");
+    let schema = fields.optional("schema", "The tables' schema");
+    Some(Source {
+        name: fields.required("name", "The name that SQL knows it by")?,
+        place: fields.place_of("name").clone(),
+        database,
+        schema,
+        tables,
+    })
 }
 
 type FreshnessRule = (Option<Freshness>, Option<String>);
@@ -113,10 +127,10 @@ type FreshnessRule = (Option<Freshness>, Option<String>);
 fn read_freshness(fields: &mut Fields<'_>, inherited: FreshnessRule) -> FreshnessRule {
     let own = |fields: &mut Fields<'_>, (freshness, field): FreshnessRule| {
         let freshness = Freshness::read(fields).or(freshness.filter(|_| !fields.has("freshness")));
-        (freshness, fields.optional("loaded_at_field").or(field))
+        (freshness, fields.optional("loaded_at_field", "The column that `freshness` reads").or(field))
     };
     let rule = own(fields, inherited);
-    let in_config = fields.section("config", |config| {
+    let in_config = fields.section("config", "Settings, in place of those beside it", |config| {
         pass_over(config, &[]);
         Some(own(config, rule.clone()))
     });
@@ -152,7 +166,7 @@ fn verbatim(fields: &mut Fields<'_>, key: &'static str) -> Option<String> {
         Value::Text { text, .. } => {
             Some(text.trim().to_owned()).filter(|text| !text.is_empty() && !text.contains("doc("))
         }
-        _ => fields.optional(key),
+        _ => fields.optional(key, "Becomes a comment in the warehouse"),
     }
 }
 

@@ -40,14 +40,18 @@ type Read = fn(&mut Fields<'_>) -> Option<AuthSettings>;
 impl AuthSettings {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
         fn named(fields: &mut Fields<'_>) -> Option<(String, Lazy<Secret>)> {
-            let (name, value) = (fields.required("name"), fields.required("value"));
+            let name = fields.required("name", "The name that the credential is sent under");
+            let value = fields.required("value", "The credential");
             name.zip(value)
         }
         let kinds: [(&str, Read); 5] = [
-            ("bearer", |fields| fields.required("token").map(Self::Bearer)),
+            ("bearer", |fields| fields.required("token", "The token").map(Self::Bearer)),
             ("basic", |fields| {
-                let key = if fields.has("username") { "username" } else { "user" };
-                let (user, password) = (fields.required(key), Setting::read(fields, "password"));
+                let user = match fields.has("username") {
+                    true => fields.required("username", "The same as `user`"),
+                    false => fields.required("user", "The user, or an API key"),
+                };
+                let password = Setting::read(fields, "password", "The password");
                 Some(Self::Basic { user: user?, password })
             }),
             ("header", |fields| named(fields).map(|(name, value)| Self::Header(name, value))),
@@ -83,12 +87,15 @@ impl AuthSettings {
 
 impl OAuth {
     fn read(fields: &mut Fields<'_>) -> Option<Self> {
-        let (token_url, client_id, client_secret) =
-            (fields.required("token_url"), fields.required("client_id"), fields.required("client_secret"));
-        let (refresh_token, audience) = (Setting::read(fields, "refresh_token"), Setting::read(fields, "audience"));
-        let scope = fields.optional("scope").unwrap_or_default();
+        let token_url = fields.required("token_url", "Where tokens are asked for");
+        let client_id = fields.required("client_id", "The OAuth client");
+        let client_secret = fields.required("client_secret", "The OAuth client's secret");
+        let refresh_token =
+            Setting::read(fields, "refresh_token", "A user's grant, in place of the client's own credentials");
+        let audience = Setting::read(fields, "audience", "The audience to ask for");
+        let scope = fields.optional("scope", "The scopes to ask for").unwrap_or_default();
         let ways = [("body", false), ("basic", true)];
-        let basic = fields.choice("client_auth", &ways);
+        let basic = fields.choice("client_auth", "How the client's id and secret are sent", &ways);
         Some(Self {
             token_url: token_url?,
             client_id: client_id?,

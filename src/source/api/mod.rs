@@ -33,15 +33,15 @@ pub struct Connection {
 
 impl Connection {
     pub fn read(fields: &mut Fields<'_>) -> Self {
-        Self { url: Setting::read(fields, "url"), ..Self::read_limits(fields) }
+        Self { url: Setting::read(fields, "url", "The base URL"), ..Self::read_limits(fields) }
     }
 
     /// For a source that reads `url` in its own way.
     pub fn read_limits(fields: &mut Fields<'_>) -> Self {
         Self {
             url: Setting::default(),
-            timeout: Setting::read(fields, "timeout"),
-            rate_limit: Setting::read(fields, "rate_limit"),
+            timeout: Setting::read(fields, "timeout", "The longest silence, before a reply or within one"),
+            rate_limit: Setting::read(fields, "rate_limit", "Such as 10/s or 100/5m, for one process"),
         }
     }
 

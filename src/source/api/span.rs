@@ -14,7 +14,9 @@ pub struct Lookback(SignedDuration);
 
 impl Lookback {
     pub fn read(fields: &mut Fields<'_>) -> Self {
-        fields.optional("lookback").map_or(Self::default(), |Period(length)| Self(length))
+        fields
+            .optional("lookback", "How far before the window to read again")
+            .map_or(Self::default(), |Period(length)| Self(length))
     }
 
     /// Whole days go by the client's calendar, so a span from midnight still starts at one after a clock change.

@@ -67,12 +67,15 @@ struct Database {
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
-    let (url, selection) = (fields.required("url"), Selection::read(fields));
+    let url = fields.required("url", "A postgres://, mysql://, mariadb:// or sqlite: URL");
+    let selection = Selection::read(fields);
     Some(Box::new(Database {
-        password: Setting::read(fields, "password"),
+        password: Setting::read(fields, "password", "In place of the URL's"),
         watermark: Watermark::read(fields),
-        timeout: Setting::read(fields, "timeout"),
-        allow_row_security: fields.optional("allow_row_security").unwrap_or(false),
+        timeout: Setting::read(fields, "timeout", "The longest wait for the next row. Default: 5m"),
+        allow_row_security: fields
+            .optional("allow_row_security", "PostgreSQL: accept that a row-level policy hides rows")
+            .unwrap_or(false),
         url: url?,
         selection: selection?,
     }))

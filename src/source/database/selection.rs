@@ -19,16 +19,20 @@ pub enum Selection {
 impl Selection {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
         let (table, query) = (fields.node("table"), fields.node("query"));
-        let columns: Option<Vec<String>> = fields.optional("columns");
+        let columns: Option<Vec<String>> = fields.optional("columns", "The columns of `table` to read. Default: all");
         if columns.as_ref().is_some_and(Vec::is_empty) {
             fields.report("columns", "is empty", "list the columns to read, or remove it to read all");
         }
         match (table, query) {
             (Some(_), None) => {
-                return Some(Self::Table { name: fields.parsed("table")?, columns: columns.unwrap_or_default() });
+                return Some(Self::Table {
+                    name: fields
+                        .parsed("table", "Such as orders or sales.orders, in the case that the server keeps")?,
+                    columns: columns.unwrap_or_default(),
+                });
             }
             (None, Some(_)) if columns.is_none() => {
-                let query: String = fields.optional("query")?;
+                let query: String = fields.optional("query", "One statement, in place of `table` and `columns`")?;
                 return Some(Self::Query(query.trim_end_matches(|c: char| c == ';' || c.is_whitespace()).to_owned()));
             }
             (None, Some(_)) => fields.report("columns", "goes with `table`", "list the columns in the query"),

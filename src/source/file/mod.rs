@@ -42,10 +42,12 @@ pub struct FileSource {
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
-    let new_files_only = fields.optional("new_files_only").unwrap_or(false);
-    let settle = fields.optional("settle");
-    let azure = fields.section("azure", azure::Settings::read);
-    let path: Option<Lazy<PathTemplate>> = fields.required("path");
+    let new_files_only =
+        fields.optional("new_files_only", "Land each file once, whichever batch finds it").unwrap_or(false);
+    let settle = fields.optional("settle", "How long a file must have been left alone to count as finished");
+    let azure = fields.section("azure", "Azure settings, in place of the environment's", azure::Settings::read);
+    let path: Option<Lazy<PathTemplate>> =
+        fields.required("path", "A path, a glob or a URL, with {batch_id}, {year}, {month}, {day}, {hour} or {minute}");
     // The keys of another scheme are unknown, unless a variable decides which it is.
     let may_start =
         |scheme| path.as_ref().is_none_or(|path| ["${", scheme].iter().any(|s| path.as_written().starts_with(s)));
@@ -69,7 +71,7 @@ impl FileSource {
 
     /// Reads a pipeline's `sample:`, which stands in for any batch.
     pub fn read_sample(fields: &mut Fields<'_>) -> Option<Self> {
-        fields.optional("sample").map(Self::at)
+        fields.optional("sample", "A path or glob that --sample reads in place of the source").map(Self::at)
     }
 
     /// The batch's files as they are now, finished or not.

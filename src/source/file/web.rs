@@ -11,7 +11,7 @@ use super::{
     store::{Listed, Store, Writing},
 };
 use crate::{
-    config::{Fields, FromNode, Lazy},
+    config::{Fields, Lazy},
     domain::{Error, Result, Secret},
     runtime::network,
     source::{
@@ -32,12 +32,10 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(fields: &mut Fields<'_>) -> Self {
-        let problems = fields.problems();
         Self {
             connection: Connection::read_limits(fields),
-            auth: fields.section("auth", AuthSettings::read).unwrap_or_default(),
-            headers: fields
-                .named("headers", |name, node| Some((name, problems.note(Lazy::from_node(node, "headers"))?))),
+            auth: fields.section("auth", "HTTPS: how to sign in", AuthSettings::read).unwrap_or_default(),
+            headers: fields.pairs("headers", "HTTPS: headers to send"),
         }
     }
 

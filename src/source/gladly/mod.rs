@@ -34,7 +34,9 @@ enum Data {
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     fields.require("url");
     let (connection, lookback) = (Connection::read(fields), Lookback::read(fields));
-    let (user, token, data) = (fields.required("user"), fields.required("token"), Data::read(fields));
+    let user = fields.required("user", "The API user's email address");
+    let token = fields.required("token", "That user's API token");
+    let data = Data::read(fields);
     Some(Box::new(Gladly { connection, user: user?, token: token?, lookback, data: data? }))
 }
 
@@ -44,7 +46,11 @@ impl Data {
         let given: Vec<_> =
             ["report", "metric_set", "export"].into_iter().filter(|key| fields.node(key).is_some()).collect();
         match given[..] {
-            ["export"] => return fields.required("export").map(Self::Export),
+            ["export"] => {
+                return fields
+                    .required("export", "In place of `report`: an export file, such as customers.jsonl")
+                    .map(Self::Export);
+            }
             [_] => return Report::read(fields).map(Self::Report),
             [] => fields.report("report", "is missing", REMEDY),
             [first, second, ..] => fields.report(second, format_args!("cannot stand beside `{first}`"), REMEDY),

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{slots::Slot, table};
 use crate::{
-    config::{Fields, FromNode, Lazy, Node, Value},
+    config::{Fields, FromNode, Lazy, Node, Shape, Value},
     domain::{Error, Result, wording::thousands},
     source::{
         Request,
@@ -38,18 +38,21 @@ pub struct Report {
 
 impl Report {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
-        let problems = fields.problems();
-        let filters = fields.named("filters", |name, node| Some((name, problems.note(Filter::read(node))?)));
-        let row_cap = fields.optional("row_cap").unwrap_or(DEFAULT_ROW_CAP);
+        let filters = fields.pairs("filters", "The report's filters, sent as written");
+        let row_cap = fields
+            .optional("row_cap", "The number of rows at which Gladly cuts a report off. Default: 100000")
+            .unwrap_or(DEFAULT_ROW_CAP);
         if row_cap == 0 {
             fields.report("row_cap", "cannot be 0", "give the number of rows at which Gladly cuts this report off");
         }
         let (metric_set, sure_column) = match fields.node("report") {
             Some(_) => {
-                let (metric_set, column) = fields.choice("report", &REPORTS)?;
+                let (metric_set, column) = fields.choice("report", "The report to read", &REPORTS)?;
                 (metric_set.map(str::to_owned), Some(column))
             }
-            None => (Some(fields.required("metric_set")?), None),
+            None => {
+                (Some(fields.required("metric_set", "In place of `report`: any other report, by Gladly's name")?), None)
+            }
         };
         if metric_set.is_none() && !filters.is_empty() {
             let remedy = format!("remove them, or use `metric_set: {WORK_SESSIONS_V4}`");
@@ -146,14 +149,20 @@ enum Filter {
     Many(Vec<Lazy<String>>),
 }
 
-impl Filter {
-    fn read(node: &Node) -> Result<Self> {
+impl FromNode for Filter {
+    fn from_node(node: &Node, key: &str) -> Result<Self> {
         match node.value {
-            Value::List(_) => Vec::from_node(node, "filters").map(Self::Many),
-            _ => Lazy::from_node(node, "filters").map(Self::One),
+            Value::List(_) => Vec::from_node(node, key).map(Self::Many),
+            _ => Lazy::from_node(node, key).map(Self::One),
         }
     }
 
+    fn shape() -> Shape {
+        Vec::<Lazy<String>>::shape()
+    }
+}
+
+impl Filter {
     fn json(&self) -> Result<Json> {
         match self {
             Self::One(value) => value.get().map(Json::from),

@@ -49,10 +49,11 @@ struct Message {
 
 pub fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let (connection, sign_in, lookback) = (Connection::read(fields), SignIn::read(fields), Lookback::read(fields));
-    let (mailbox, query) = (Setting::read(fields, "mailbox"), Setting::read(fields, "query"));
-    let labels = fields.optional("labels").unwrap_or_default();
+    let mailbox = Setting::read(fields, "mailbox", "The mailbox's address. Default: the user who signs in");
+    let query = Setting::read(fields, "query", "A Gmail search. Name the sender with from:");
+    let labels = fields.optional("labels", "Label ids that a message must all have").unwrap_or_default();
     fields.require("filename");
-    let filename = fields.parsed("filename")?;
+    let filename = fields.parsed("filename", "A glob for the attachment's name")?;
     Some(Box::new(Gmail { connection, sign_in, lookback, mailbox, query, labels, filename }))
 }
 

@@ -41,10 +41,11 @@ struct Sheets {
 
 pub fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let (connection, sign_in) = (Connection::read(fields), SignIn::read(fields));
-    let spreadsheet_id = fields.required("spreadsheet_id");
-    let (tab, range) = (fields.optional::<String>("tab"), fields.optional::<String>("range"));
+    let spreadsheet_id = fields.required("spreadsheet_id", "The part of the sheet's address after /d/");
+    let tab = fields.optional::<String>("tab", "The tab's title");
+    let range = fields.optional::<String>("range", "Cells such as A3:F. Default: the whole tab");
     let renderings = [("formatted", "FORMATTED_VALUE"), ("unformatted", "UNFORMATTED_VALUE")];
-    let rendering = fields.choice("values", &renderings);
+    let rendering = fields.choice("values", "The text on screen, or plain numbers", &renderings);
     // Unquoted, a tab called CO2 would be read as a cell.
     let cells = match (tab.as_ref().map(|tab| format!("'{}'", tab.replace('\'', "''"))), range) {
         (Some(_), Some(range)) if range.contains('!') => {

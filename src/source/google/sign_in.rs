@@ -41,13 +41,13 @@ impl SignIn {
             fields.report("type", "needs a Google credential", WAYS);
         }
         Self {
-            service_account_file: Setting::read(fields, "service_account_file"),
-            service_account: Setting::read(fields, "service_account"),
-            subject: Setting::read(fields, "subject"),
-            client_id: Setting::read(fields, "client_id"),
-            client_secret: Setting::read(fields, "client_secret"),
-            refresh_token: Setting::read(fields, "refresh_token"),
-            token_url: Setting::read(fields, "token_url"),
+            service_account_file: Setting::read(fields, "service_account_file", "A service account's JSON key"),
+            service_account: Setting::read(fields, "service_account", "The same JSON as text, from a variable"),
+            subject: Setting::read(fields, "subject", "The user that the service account acts for"),
+            client_id: Setting::read(fields, "client_id", "The OAuth client"),
+            client_secret: Setting::read(fields, "client_secret", "The OAuth client's secret"),
+            refresh_token: Setting::read(fields, "refresh_token", "A user's grant to the OAuth client"),
+            token_url: Setting::read(fields, "token_url", "Where tokens are asked for"),
         }
     }
 

@@ -32,9 +32,10 @@ struct AgentConnect {
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     fields.require("url");
     let (connection, lookback) = (Connection::read(fields), Lookback::read(fields));
-    let (api_key, api_secret) = (fields.required("api_key"), fields.required("api_secret"));
+    let api_key = fields.required("api_key", "Agent Connect: the API key");
+    let api_secret = fields.required("api_secret", "Agent Connect: the secret that signs requests");
     let dates = ["responded_at", "created_at"].map(|name| (name, name));
-    let date = fields.choice("window_field", &dates);
+    let date = fields.choice("window_field", "Agent Connect: the time that puts a record in a batch", &dates);
     let window_field = date.unwrap_or("responded_at");
     Some(Box::new(AgentConnect { connection, api_key: api_key?, api_secret: api_secret?, window_field, lookback }))
 }

@@ -42,25 +42,30 @@ struct ExperienceCloud {
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
-    let problems = fields.problems();
     fields.require("url");
     let (connection, lookback) = (Connection::read(fields), Lookback::read(fields));
-    let (token_url, client_id, client_secret) =
-        (fields.required("token_url"), fields.required("client_id"), fields.required("client_secret"));
+    let (token_url, client_id, client_secret) = (
+        fields.required("token_url", "Experience Cloud: where tokens are asked for"),
+        fields.required("client_id", "Experience Cloud: the OAuth client"),
+        fields.required("client_secret", "Experience Cloud: the OAuth client's secret"),
+    );
     fields.require("fields");
-    let aliases = fields.named("fields", |alias, node| Some((alias, problems.note(node.parsed("fields"))?)));
+    let aliases = fields.pairs("fields", "Experience Cloud: column name to field id");
     let formats = [("datetime", Bound::DateTime), ("date", Bound::Date), ("epoch", Bound::Epoch)];
-    let format = fields.choice("window_format", &formats);
-    let page_size = fields.optional("page_size").unwrap_or(LARGEST_PAGE);
+    let format = fields.choice("window_format", "Experience Cloud: how that field takes its bounds", &formats);
+    let page_size =
+        fields.optional("page_size", "Experience Cloud: records in a page. Default: 1000").unwrap_or(LARGEST_PAGE);
     if !(1..=LARGEST_PAGE).contains(&page_size) {
         fields.report("page_size", "is out of range", format!("use 1 to {LARGEST_PAGE}"));
     }
     Some(Box::new(ExperienceCloud {
         connection,
         fields: aliases,
-        window_field: fields.optional("window_field").unwrap_or_else(|| "e_initialfinishdate".to_owned()),
+        window_field: fields
+            .optional("window_field", "The time that puts a record in a batch")
+            .unwrap_or_else(|| "e_initialfinishdate".to_owned()),
         window_format: format.unwrap_or(Bound::DateTime),
-        timezone: fields.optional("timezone"),
+        timezone: fields.optional("timezone", "Experience Cloud: the zone of those bounds. Default: the client's"),
         lookback,
         page_size,
         token_url: token_url?,

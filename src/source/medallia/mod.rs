@@ -12,7 +12,7 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     if fields.node("product").is_none() {
         return experience_cloud::read(fields);
     }
-    let Some(read) = fields.choice("product", &products) else {
+    let Some(read) = fields.choice("product", "Default: experience_cloud", &products) else {
         fields.ignore_rest();
         return None;
     };

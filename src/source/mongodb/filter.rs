@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::{
-    config::{FromNode, Node, Place, Value},
+    config::{FromNode, Node, Place, Shape, Value},
     domain::Result,
 };
 
@@ -29,6 +29,10 @@ impl FromNode for Filter {
             return Err(unusable("it has no fields".to_owned()));
         }
         Ok(Self { json, place: node.place.clone() })
+    }
+
+    fn shape() -> Shape {
+        Shape::Either(vec![Shape::Text, Shape::Named(Box::new(Shape::Any))])
     }
 }
 

@@ -37,12 +37,13 @@ struct MongoDb {
 }
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
-    let (url, collection) = (fields.required("url"), fields.required("collection"));
+    let url = fields.required("url", "A mongodb:// or mongodb+srv:// string");
+    let collection = fields.required("collection", "A collection or view");
     Some(Box::new(MongoDb {
-        database: Setting::read(fields, "database"),
-        filter: fields.optional("filter"),
+        database: Setting::read(fields, "database", "Default: the one in `url`"),
+        filter: fields.optional("filter", "A query in Extended JSON"),
         watermark: Watermark::read(fields),
-        timeout: fields.optional("timeout").unwrap_or(DEFAULT_TIMEOUT),
+        timeout: fields.optional("timeout", "The longest wait for one reply. Default: 30m").unwrap_or(DEFAULT_TIMEOUT),
         url: url?,
         collection: collection?,
     }))

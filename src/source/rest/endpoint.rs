@@ -12,7 +12,7 @@ use super::{
     template::{Template, Values},
 };
 use crate::{
-    config::{Fields, FromNode, Node, Value},
+    config::{Fields, FromNode, Node, Shape, Value},
     domain::{Error, Result},
     lake::manifest::{Reading, ReplyFormat},
     runtime::network,
@@ -46,19 +46,19 @@ enum Body {
 
 impl Endpoint {
     pub fn read(fields: &mut Fields<'_>, is_child: bool) -> Option<Self> {
-        let problems = fields.problems();
-        let url = fields.required("url");
-        let mut pairs =
-            |key| fields.named(key, |name: String, node| Some((name, problems.note(Vec::from_node(node, key))?)));
-        let (params, headers) = (pairs("params"), pairs("headers"));
-        let body: Option<Body> = fields.optional("body");
-        let posts = fields.choice("method", &[("GET", false), ("POST", true)]);
+        let url = fields.required("url", "The URL, with placeholders such as {start_date}");
+        let params = fields.pairs("params", "Query parameters. A list repeats one");
+        let headers = fields.pairs("headers", "Headers to send");
+        let body: Option<Body> = fields.optional("body", "A mapping or list is sent as JSON, and text as it is");
+        let posts = fields.choice("method", "Default: GET, or POST with a `body`", &[("GET", false), ("POST", true)]);
         let is_form = headers.iter().any(|(name, values): &(String, Vec<Template>)| {
             name.eq_ignore_ascii_case("Content-Type")
                 && values.iter().any(|value| value.as_written().contains("urlencoded"))
         });
         let (expected, has_fields) = (Expected::read(fields, is_child), matches!(body, Some(Body::Map(_))) && !is_form);
-        let paging = fields.section("paginate", |fields| Paging::read(fields, has_fields)).unwrap_or_default();
+        let paging = fields
+            .section("paginate", "How to get the next page", |fields| Paging::read(fields, has_fields))
+            .unwrap_or_default();
         let method = if posts.unwrap_or(body.is_some()) { Method::POST } else { Method::GET };
         Some(Self { url: url?, method, params, headers, body, is_form, expected, paging })
     }
@@ -242,5 +242,9 @@ impl FromNode for Body {
                     .collect::<Result<_>>()?,
             ),
         })
+    }
+
+    fn shape() -> Shape {
+        Shape::Any
     }
 }

@@ -39,9 +39,9 @@ struct Rest {
 
 pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     let (connection, lookback) = (Connection::read_limits(fields), Lookback::read(fields));
-    let auth = fields.section("auth", AuthSettings::read).unwrap_or_default();
-    let (endpoint, child) =
-        (Endpoint::read(fields, false), fields.section("child", |fields| Endpoint::read(fields, true)));
+    let auth = fields.section("auth", "How to sign in", AuthSettings::read).unwrap_or_default();
+    let endpoint = Endpoint::read(fields, false);
+    let child = fields.section("child", "A request to make for each record", |fields| Endpoint::read(fields, true));
     if child.as_ref().is_some_and(|child| child.parent_paths().is_empty()) {
         fields.report(
             "child",

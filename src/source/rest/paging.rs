@@ -59,15 +59,17 @@ impl Paging {
         ];
         let kind = fields.by_type(&kinds)?;
         let param = match kind {
-            Cursor => fields.required("param"),
-            Offset | Page => {
-                fields.optional("param").or_else(|| Some(if kind == Page { "page" } else { "offset" }.to_owned()))
-            }
+            Cursor => fields.required("param", "The parameter that takes the cursor"),
+            Offset => (fields.optional("param", "The parameter that takes the offset. Default: offset"))
+                .or_else(|| Some("offset".to_owned())),
+            Page => (fields.optional("param", "The parameter that takes the page's number. Default: page"))
+                .or_else(|| Some("page".to_owned())),
             _ => Option::None,
         };
         let path: Option<String> = match kind {
-            Cursor | NextUrl => fields.required("next"),
-            Page => fields.optional("total_pages"),
+            Cursor => fields.required("next", "The path of the next cursor"),
+            NextUrl => fields.required("next", "The path of the next page's URL"),
+            Page => fields.optional("total_pages", "The path of the number of pages"),
             _ => Option::None,
         };
         let usual = || {
@@ -76,16 +78,18 @@ impl Paging {
             let homes = [String::new()].into_iter().chain(beside_next);
             homes.flat_map(|home| ["has_more", "hasMore", "hasNextPage"].map(|name| format!("{home}{name}"))).collect()
         };
-        let has_more = fields.optional("has_more").unwrap_or_else(usual);
-        let in_body = fields.choice("in", &[("query", false), ("body", true)]);
+        let has_more =
+            fields.optional("has_more", "The path that says whether there is another page").unwrap_or_else(usual);
+        let in_body = fields.choice("in", "Where the paging parameters go", &[("query", false), ("body", true)]);
         if in_body == Some(true) && !has_json_body {
             fields.report("in", "is `body`, but the request has no JSON body", "add `body: {}`");
         }
-        let (size_param, size) = (fields.optional("size_param"), fields.optional("size"));
+        let size_param = fields.optional("size_param", "The parameter for the page's size");
+        let size = fields.optional("size", "The page's size");
         if size_param.is_some() && size.is_none() {
             fields.require("size");
         }
-        let start = fields.optional("start").unwrap_or(u64::from(kind == Page));
+        let start = fields.optional("start", "The first offset or page").unwrap_or(u64::from(kind == Page));
         Some(Self {
             kind,
             param: param.unwrap_or_default(),
@@ -95,7 +99,7 @@ impl Paging {
             size,
             start,
             in_body: in_body.unwrap_or(has_json_body),
-            ends_on_404: fields.optional("ends_on_404").unwrap_or(false),
+            ends_on_404: fields.optional("ends_on_404", "A 404 means that there are no more pages").unwrap_or(false),
             is_declined: kind == None,
         })
     }

@@ -35,23 +35,32 @@ pub struct Expected {
 impl Expected {
     pub fn read(fields: &mut Fields<'_>, is_child: bool) -> Self {
         let formats = [("json", ReplyFormat::Json), ("jsonl", ReplyFormat::JsonLines), ("csv", ReplyFormat::Csv)];
-        let format = fields.choice("format", &formats);
+        let format = fields.choice("format", "The replies' format. Default: by Content-Type", &formats);
         let missing = [("fail", false), ("none", true), ("empty", true)];
-        let may_lack = fields.choice("missing_records", &missing);
-        let records: Option<String> = fields.optional("records");
+        let may_lack = fields.choice("missing_records", "What a reply without `records` means", &missing);
+        let records: Option<String> =
+            fields.optional("records", "The dotted path of the records, or `.` if the reply is one record");
         let list = records.as_deref().filter(|path| *path != ".");
 
         // In a child's reply, or in one that is itself the record, a number called `total` is data.
         let usual_totals = TOTAL_HEADERS.iter().chain(TOTAL_PATHS.iter().filter(|_| list.is_some() && !is_child));
         let usual_errors =
             ["error".to_owned(), "errors".to_owned()].into_iter().chain(list.map(|path| format!("{path}.error")));
-        let mut places = |key, usual: Vec<String>| match fields.optional::<String>(key) {
+        let mut places = |key, about, usual: Vec<String>| match fields.optional::<String>(key, about) {
             Some(place) if place == "false" => (Vec::new(), false),
             Some(place) => (vec![place], true),
             None => (usual, false),
         };
-        let (totals, is_total_named) = places("total", usual_totals.map(|place| place.to_string()).collect());
-        let (errors, _) = places("errors", usual_errors.collect());
+        let (totals, is_total_named) = places(
+            "total",
+            "The path or header that states the number of records, or false",
+            usual_totals.map(|place| place.to_string()).collect(),
+        );
+        let (errors, _) = places(
+            "errors",
+            "The path at which a successful reply may hold an error, or false",
+            usual_errors.collect(),
+        );
         Self { format, records, may_lack_records: may_lack == Some(true), totals, is_total_named, errors, is_child }
     }
 

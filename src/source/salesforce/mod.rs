@@ -46,15 +46,17 @@ pub(super) fn read(fields: &mut Fields<'_>) -> Option<Box<dyn Source>> {
     if fields.has("lookback") && soql.as_ref().is_some_and(|soql| !soql.has_window()) {
         fields.report("lookback", "has no window to widen", "set `window_field`, or remove `lookback`");
     }
-    let api = fields.choice("api", &[("rest", false), ("bulk", true)]);
-    let version = fields.parsed("api_version").unwrap_or_default();
+    let api = fields.choice("api", "`bulk` is for large objects", &[("rest", false), ("bulk", true)]);
+    let version = fields.parsed("api_version", "Default: 62.0").unwrap_or_default();
     Some(Box::new(Salesforce {
         connection: Connection::read(fields),
         version,
         lookback: Lookback::read(fields),
         is_bulk: api == Some(true),
-        include_deleted: fields.optional("include_deleted").unwrap_or(false),
-        job_timeout: fields.optional("job_timeout").unwrap_or(DEFAULT_JOB_TIMEOUT),
+        include_deleted: fields.optional("include_deleted", "Also read deleted rows").unwrap_or(false),
+        job_timeout: fields
+            .optional("job_timeout", "How long to wait for a Bulk job. Default: 2h")
+            .unwrap_or(DEFAULT_JOB_TIMEOUT),
         watermark: since::read(fields, soql.as_ref()),
         soql: soql?,
         sign_in: sign_in?,

@@ -33,20 +33,31 @@ enum Key {
 
 impl SignIn {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
-        let (token_url, client_id) = (Setting::read(fields, "token_url"), fields.required("client_id"));
+        let token_url = Setting::read(fields, "token_url", "Where tokens are asked for");
+        let client_id = fields.required("client_id", "The OAuth client");
         let chosen = ["private_key", "private_key_file", "refresh_token"].map(|key| fields.node(key).is_some());
         let mut jwt = |key: fn(&mut Fields<'_>) -> Option<Key>| {
-            let (user, key, audience) = (fields.required("user"), key(fields), Setting::read(fields, "audience"));
+            let user = fields.required("user", "The user to sign in as, with a private key");
+            let key = key(fields);
+            let audience = Setting::read(fields, "audience", "The JWT's audience");
             Some(Grant::Jwt { user: user?, key: key?, audience })
         };
         let grant = match chosen {
-            [true, false, false] => jwt(|fields| fields.required("private_key").map(Key::Text)),
-            [false, true, false] => jwt(|fields| fields.required("private_key_file").map(Key::File)),
-            [false, false, true] => {
-                let client_secret = Setting::read(fields, "client_secret");
-                fields.required("refresh_token").map(|token| Grant::Refresh { token, client_secret })
+            [true, false, false] => {
+                jwt(|fields| fields.required("private_key", "The key's text, for the JWT flow").map(Key::Text))
             }
-            [false, false, false] => fields.required("client_secret").map(Grant::ClientCredentials),
+            [false, true, false] => {
+                jwt(|fields| fields.required("private_key_file", "The key's file, for the JWT flow").map(Key::File))
+            }
+            [false, false, true] => {
+                let client_secret = Setting::read(fields, "client_secret", "The OAuth client's secret");
+                fields
+                    .required("refresh_token", "A user's grant to the OAuth client")
+                    .map(|token| Grant::Refresh { token, client_secret })
+            }
+            [false, false, false] => {
+                fields.required("client_secret", "The OAuth client's secret").map(Grant::ClientCredentials)
+            }
             _ => {
                 let remedy = "keep one of `private_key`, `private_key_file` and `refresh_token`";
                 fields.report("client_id", "has more than one way to sign in", remedy);

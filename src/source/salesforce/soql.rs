@@ -52,10 +52,10 @@ impl Soql {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
         if fields.node("query").is_none() {
             return Some(Self::Object(Selection {
-                fields: fields.optional("fields").unwrap_or_default(),
-                condition: fields.optional("where"),
-                window_field: fields.optional("window_field"),
-                object: fields.required("object")?,
+                fields: fields.optional("fields", "Its fields. Default: all").unwrap_or_default(),
+                condition: fields.optional("where", "A SOQL condition"),
+                window_field: fields.optional("window_field", "The date or time field that puts a record in a batch"),
+                object: fields.required("object", "The object to read")?,
             }));
         }
         for key in ["object", "fields", "where", "window_field"] {
@@ -64,7 +64,9 @@ impl Soql {
                 fields.report(key, "does not go with `query`", remedy);
             }
         }
-        fields.optional("query").map(Self::Written)
+        fields
+            .optional("query", "Your own SOQL, in place of `object`, `fields`, `where` and `window_field`")
+            .map(Self::Written)
     }
 
     pub fn has_window(&self) -> bool {

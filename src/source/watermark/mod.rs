@@ -35,14 +35,22 @@ pub enum Overlap {
 
 impl Watermark {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        let about = "Read only the rows from this column's last value on";
         let node = fields.node("watermark")?;
         let place = node.place.clone();
         if matches!(node.value, Value::Text { .. }) {
-            return Some(Self { column: fields.optional("watermark")?, start: None, overlap: None, place });
+            return Some(Self { column: fields.optional("watermark", about)?, start: None, overlap: None, place });
         }
-        fields.section("watermark", |fields| {
-            let (start, overlap) = (fields.optional("start"), fields.optional("overlap"));
-            Some(Self { column: fields.required("column")?, start, overlap, place })
+        fields.section("watermark", about, |fields| {
+            let start = fields.optional("start", "Where the first batch starts");
+            let overlap =
+                fields.optional("overlap", "How far behind the watermark each batch starts: a time, or a number");
+            Some(Self {
+                column: fields.required("column", "Holds numbers or times, and grows whenever a row changes")?,
+                start,
+                overlap,
+                place,
+            })
         })
     }
 

@@ -25,18 +25,24 @@ pub struct TextSettings {
 impl TextSettings {
     /// Takes each setting that `fields` has, and keeps the others.
     pub fn read(&mut self, fields: &mut Fields) {
-        self.delimiter = fields.unclaimed("delimiter").map(|Delimiter(byte)| byte).or(self.delimiter);
-        self.encoding = fields.unclaimed("encoding").map(|Label(encoding)| encoding).or(self.encoding);
-        match fields.unclaimed("header_row") {
+        self.delimiter = fields
+            .unclaimed("delimiter", "comma, semicolon, tab, pipe or one punctuation mark. Default: detected")
+            .map(|Delimiter(byte)| byte)
+            .or(self.delimiter);
+        self.encoding = fields
+            .unclaimed("encoding", "Such as utf-8 or windows-1252. Default: detected")
+            .map(|Label(encoding)| encoding)
+            .or(self.encoding);
+        match fields.unclaimed("header_row", "The header's line, from 1. Default: detected") {
             Some(0) => fields.report("header_row", "is 0", "count lines from 1; with no header, set `columns` alone"),
             line => self.header_row = line.or(self.header_row),
         }
-        match fields.unclaimed::<Vec<String>>("columns") {
+        match fields.unclaimed::<Vec<String>>("columns", "The names for a file with no header") {
             Some(names) if names.is_empty() => fields.report("columns", "is empty", "list the file's columns in order"),
             Some(names) => self.columns = names,
             None => {}
         }
-        match fields.unclaimed("skip_footer") {
+        match fields.unclaimed("skip_footer", "How many rows to leave out at the end") {
             Some(rows @ 0..=LONGEST_FOOTER) => self.skip_footer = Some(rows as usize),
             Some(_) => fields.report("skip_footer", "is out of range", format!("use 0 to {LONGEST_FOOTER}")),
             None => {}

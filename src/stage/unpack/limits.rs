@@ -35,10 +35,15 @@ impl Limits {
     pub fn read(fields: &mut Fields) -> Self {
         let defaults = Self::default();
         Self {
-            max_expansion: fields.optional("max_expansion").unwrap_or(defaults.max_expansion),
-            max_cells: fields.optional("max_cells").unwrap_or(defaults.max_cells),
-            max_workbook_size: (fields.optional("max_workbook_size"))
-                .map_or(defaults.max_workbook_size, |ByteSize(size)| size),
+            max_expansion: fields
+                .optional("max_expansion", "How many times its size a file may unpack to. Default: 500")
+                .unwrap_or(defaults.max_expansion),
+            max_cells: fields
+                .optional("max_cells", "Rows times columns of a sheet. Default: 200000000")
+                .unwrap_or(defaults.max_cells),
+            max_workbook_size: (fields
+                .optional("max_workbook_size", "The part of a workbook that is held in memory. Default: 100MB"))
+            .map_or(defaults.max_workbook_size, |ByteSize(size)| size),
         }
     }
 

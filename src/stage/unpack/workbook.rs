@@ -34,7 +34,7 @@ pub struct SheetChoice(String);
 
 impl SheetChoice {
     pub fn read(fields: &mut Fields) -> Option<Self> {
-        fields.unclaimed("sheet").map(Self)
+        fields.unclaimed("sheet", "A workbook's sheet, by name or by number from 1").map(Self)
     }
 }
 

@@ -63,15 +63,15 @@ enum Credential {
 impl Settings {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
         Some(Self {
-            account: Setting::read(fields, "account"),
-            endpoint: Setting::read(fields, "endpoint"),
-            access_key: Setting::read(fields, "access_key"),
-            sas_token: Setting::read(fields, "sas_token"),
-            tenant_id: Setting::read(fields, "tenant_id"),
-            client_id: Setting::read(fields, "client_id"),
-            client_secret: Setting::read(fields, "client_secret"),
-            identity: Setting::read(fields, "identity"),
-            authority: Setting::read(fields, "authority"),
+            account: Setting::read(fields, "account", "The storage account"),
+            endpoint: Setting::read(fields, "endpoint", "In place of the account's usual address"),
+            access_key: Setting::read(fields, "access_key", "One of the account's keys"),
+            sas_token: Setting::read(fields, "sas_token", "What follows the ? of a SAS URL"),
+            tenant_id: Setting::read(fields, "tenant_id", "The application's tenant"),
+            client_id: Setting::read(fields, "client_id", "The application, or a user-assigned identity"),
+            client_secret: Setting::read(fields, "client_secret", "The application's secret"),
+            identity: Setting::read(fields, "identity", "`workload` or `managed`"),
+            authority: Setting::read(fields, "authority", "Where an application signs in"),
         })
     }
 

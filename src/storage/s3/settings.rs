@@ -43,12 +43,12 @@ pub struct Settings {
 impl Settings {
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
         Some(Self {
-            region: Setting::read(fields, "region"),
-            endpoint: Setting::read(fields, "endpoint"),
-            profile: Setting::read(fields, "profile"),
-            role_arn: Setting::read(fields, "role_arn"),
-            external_id: Setting::read(fields, "external_id"),
-            kms_key_id: Setting::read(fields, "kms_key_id"),
+            region: Setting::read(fields, "region", "Default: the AWS SDK's"),
+            endpoint: Setting::read(fields, "endpoint", "For an S3-compatible server"),
+            profile: Setting::read(fields, "profile", "A profile of your AWS config"),
+            role_arn: Setting::read(fields, "role_arn", "A role to assume"),
+            external_id: Setting::read(fields, "external_id", "The external id of that role"),
+            kms_key_id: Setting::read(fields, "kms_key_id", "Encrypts what is written with SSE-KMS"),
         })
     }
 

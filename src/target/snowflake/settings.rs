@@ -39,20 +39,20 @@ impl Settings {
         fields.require("account");
         fields.require("user");
         Some(Self {
-            account: Setting::read(fields, "account"),
-            url: Setting::read(fields, "url"),
-            user: Setting::read(fields, "user"),
-            role: Setting::read(fields, "role"),
-            warehouse: Setting::read(fields, "warehouse"),
-            stage: Setting::read(fields, "stage"),
-            private_key_file: Setting::read(fields, "private_key_file"),
-            private_key: Setting::read(fields, "private_key"),
-            private_key_passphrase: Setting::read(fields, "private_key_passphrase"),
-            token: Setting::read(fields, "token"),
-            oauth_token: Setting::read(fields, "oauth_token"),
-            password: Setting::read(fields, "password"),
-            lock_timeout: Setting::read(fields, "lock_timeout"),
-            statement_timeout: Setting::read(fields, "statement_timeout"),
+            account: Setting::read(fields, "account", "myorg-myaccount, or a locator with its region"),
+            url: Setting::read(fields, "url", "For PrivateLink or a test endpoint"),
+            user: Setting::read(fields, "user", "The user"),
+            role: Setting::read(fields, "role", "The role to use"),
+            warehouse: Setting::read(fields, "warehouse", "The virtual warehouse to use"),
+            stage: Setting::read(fields, "stage", "The external stage over the `stage` URL. Default: OPS.LAKE"),
+            private_key_file: Setting::read(fields, "private_key_file", "The key's file, for key-pair sign-in"),
+            private_key: Setting::read(fields, "private_key", "The key's text"),
+            private_key_passphrase: Setting::read(fields, "private_key_passphrase", "The key's passphrase"),
+            token: Setting::read(fields, "token", "A programmatic access token"),
+            oauth_token: Setting::read(fields, "oauth_token", "An OAuth token"),
+            password: Setting::read(fields, "password", "The password"),
+            lock_timeout: Setting::read(fields, "lock_timeout", "How long a statement may wait for a lock"),
+            statement_timeout: Setting::read(fields, "statement_timeout", "How long a statement may run"),
         })
     }
 

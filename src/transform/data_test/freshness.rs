@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Check, Severity, Test, generic};
 use crate::{
-    config::{Fields, Period, Place, Value, choice},
+    config::{Fields, Period, Place, Value},
     domain::{Error, Result, TableName, naming::DATE_TO_WAREHOUSE, sql},
     transform::compile::Compiler,
 };
@@ -18,13 +18,18 @@ pub struct Freshness {
 impl Freshness {
     /// Reads `freshness: 26h`, or `warn_after` and `error_after`, each a length of time or dbt's `count` and `period`.
     pub fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        let about = "How old the newest row may be";
         let node = fields.node("freshness")?;
         let limits = match node.value {
-            Value::Map(_) => fields.section("freshness", |fields| {
-                let limits = [(Severity::Warn, "warn_after"), (Severity::Error, "error_after")];
-                Some(limits.into_iter().filter_map(|(severity, key)| Some((severity, age(fields, key)?))).collect())
+            Value::Map(_) => fields.section("freshness", about, |fields| {
+                let limits = [
+                    (Severity::Warn, "warn_after", "The age that gives a warning"),
+                    (Severity::Error, "error_after", "The age that fails the test"),
+                ];
+                let read = |(severity, key, about)| Some((severity, age(fields, key, about)?));
+                Some(limits.into_iter().filter_map(read).collect())
             })?,
-            _ => vec![(Severity::Error, age(fields, "freshness")?)],
+            _ => vec![(Severity::Error, age(fields, "freshness", about)?)],
         };
         Some(Self { place: node.place.clone(), limits })
     }
@@ -59,18 +64,14 @@ impl Freshness {
     }
 }
 
-fn age(fields: &mut Fields<'_>, key: &'static str) -> Option<SignedDuration> {
+fn age(fields: &mut Fields<'_>, key: &'static str, about: &'static str) -> Option<SignedDuration> {
     if !matches!(fields.node(key)?.value, Value::Map(_)) {
-        return fields.optional(key).map(|Period(age)| age);
+        return fields.optional(key, about).map(|Period(age)| age);
     }
-    fields.section(key, |fields| {
-        let count: Option<u64> = fields.required("count");
+    fields.section(key, about, |fields| {
+        let count: Option<u64> = fields.required("count", "How many periods");
         fields.require("period");
-        let unit = fields.problems().note(choice(
-            fields.node("period")?,
-            "period",
-            &[("minute", 60), ("hour", 3600), ("day", 86_400)],
-        ))?;
+        let unit = fields.choice("period", "The unit", &[("minute", 60), ("hour", 3600), ("day", 86_400)])?;
         Some(SignedDuration::from_secs(i64::try_from(count?).unwrap_or(i64::MAX).saturating_mul(unit)))
     })
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    config::{Fields, Node, Place, Setting, Value, choice},
+    config::{Fields, Node, Place, Setting, Value},
     domain::{Error, Result},
 };
 
@@ -24,32 +24,31 @@ impl Settings {
     pub fn read(client: &mut Fields<'_>, client_vars: Option<&Node>) -> Option<Self> {
         let problems = client.problems();
         let tools = [("medalist", false), ("dbt", true)];
-        let is_dbt =
-            client.node("transform").map_or(Some(false), |node| problems.note(choice(node, "transform", &tools)));
+        let is_dbt = match client.node("transform") {
+            Some(_) => client.choice("transform", "Who builds the client's models", &tools),
+            None => Some(false),
+        };
         let nothing = Node { place: client.place_of("transform").clone(), value: Value::Null };
-        let block = client.node("dbt");
-        if block.is_some() && is_dbt == Some(false) {
+        if client.node("dbt").is_some() && is_dbt == Some(false) {
             client.report("dbt", "has no effect without `transform: dbt`", "add that line, or remove the block");
         }
-        let settings = Fields::read(block.unwrap_or(&nothing), problems, |fields| {
+        let read = |fields: &mut Fields<'_>| {
             let commands = [("build", "build"), ("run", "run")];
-            let command = fields.choice("command", &commands);
-            let vars = fields.node("vars");
-            if vars.is_some_and(|vars| !matches!(vars.value, Value::Map(_))) {
-                fields.report("vars", "is not a mapping", "write `name: value` lines under it");
-            }
+            let command = fields.choice("command", "`run` leaves dbt's tests to `medalist test`", &commands);
+            let vars = fields.free_form("vars", "Passed as --vars, over the client's");
             Some(Self {
                 place: fields.place_of("project_dir").clone(),
-                project_dir: Setting::read(fields, "project_dir"),
-                profiles_dir: Setting::read(fields, "profiles_dir"),
-                target: Setting::read(fields, "target"),
-                executable: Setting::read(fields, "executable"),
+                project_dir: Setting::read(fields, "project_dir", "The folder of dbt_project.yml. Default: dbt"),
+                profiles_dir: Setting::read(fields, "profiles_dir", "The folder of profiles.yml"),
+                target: Setting::read(fields, "target", "The profile's target. Default: the environment's name"),
+                executable: Setting::read(fields, "executable", "A program on the PATH, or a path. Default: dbt"),
                 command: command.unwrap_or("build"),
-                select: fields.optional("select").unwrap_or_default(),
+                select: fields.optional("select", "dbt selectors").unwrap_or_default(),
                 vars: client_vars.into_iter().chain(vars).cloned().collect(),
             })
-        });
-        settings.filter(|_| is_dbt == Some(true))
+        };
+        let block = client.section("dbt", "The dbt project, for `transform: dbt`", read);
+        block.or_else(|| Fields::read(&nothing, problems, read)).filter(|_| is_dbt == Some(true))
     }
 
     /// The dbt project's folder, which must hold one.

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::data_type::DataType;
 use crate::{
-    config::{Fields, FromNode, Node, Problems, Value, Zone, choice},
-    domain::{Ident, Result, naming::ConfiguredColumn},
+    config::{Choice, Fields, Node, Problems, Value, Zone},
+    domain::{Ident, naming::ConfiguredColumn},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -56,29 +56,32 @@ pub enum Clean {
     EmptyToNull,
 }
 
-impl FromNode for Clean {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        let options = [
-            ("trim", Self::Trim),
-            ("lower", Self::Lower),
-            ("upper", Self::Upper),
-            ("collapse_spaces", Self::CollapseSpaces),
-            ("empty_to_null", Self::EmptyToNull),
-        ];
-        choice(node, key, &options)
-    }
+impl Choice for Clean {
+    const OPTIONS: &[(&str, Self)] = &[
+        ("trim", Self::Trim),
+        ("lower", Self::Lower),
+        ("upper", Self::Upper),
+        ("collapse_spaces", Self::CollapseSpaces),
+        ("empty_to_null", Self::EmptyToNull),
+    ];
 }
 
 impl Locale {
     /// Reads the keys that are given, and takes the others from `inherited`.
     pub fn read(fields: &mut Fields<'_>, inherited: &Self) -> Self {
         let locale = Self {
-            decimal: fields.choice("decimal", &[(".", '.'), (",", ',')]).or(inherited.decimal),
+            decimal: fields.choice("decimal", "The decimal mark", &[(".", '.'), (",", ',')]).or(inherited.decimal),
             thousands: fields
-                .choice("thousands", &[(",", ','), (".", '.'), (" ", ' '), ("'", '\'')])
+                .choice(
+                    "thousands",
+                    "The mark between groups of three digits",
+                    &[(",", ','), (".", '.'), (" ", ' '), ("'", '\'')],
+                )
                 .or(inherited.thousands),
-            timezone: (fields.optional("timezone").and_then(|Zone(zone)| zone.iana_name().map(str::to_owned)))
-                .or_else(|| inherited.timezone.clone()),
+            timezone: (fields
+                .optional("timezone", "The IANA zone of timestamps that have no offset")
+                .and_then(|Zone(zone)| zone.iana_name().map(str::to_owned)))
+            .or_else(|| inherited.timezone.clone()),
         };
         if locale.thousands == Some(locale.decimal_mark()) && (fields.has("thousands") || fields.has("decimal")) {
             let remedy = r#"for 1.234,50 set `decimal: ","` and `thousands: "."`; for 1,234.50 set `thousands: ","`"#;
@@ -111,15 +114,21 @@ impl Column {
     /// Reads `name: TYPE` or `name: { type: TYPE, … }`.
     pub fn read(name: Ident, node: &Node, table_locale: &Locale, problems: &Problems) -> Option<Self> {
         if matches!(node.value, Value::Text { .. }) {
-            let data_type = problems.note(node.parsed("type"))?;
+            let data_type = problems.parsed(node, "type")?;
             return Some(Self { data_type, locale: table_locale.clone(), ..Self::text(name) });
         }
         Fields::read(node, problems, |fields| {
             fields.require("type");
-            let data_type = fields.parsed("type");
+            let data_type = fields
+                .parsed("type", "Such as VARCHAR, INTEGER, NUMBER(10,2), BOOLEAN, DATE, TIMESTAMP_NTZ or VARIANT");
             let (rules, locale) = (Rules::read(fields), Locale::read(fields, table_locale));
-            let description = fields.optional("description");
-            let from = read_names(fields, "from").unwrap_or_default();
+            let description = fields.optional("description", "Becomes the column's comment");
+            let from = read_names(
+                fields,
+                "from",
+                "The bronze column to read, or several, of which the first that is not NULL counts",
+            )
+            .unwrap_or_default();
             let column = Self { name, data_type: data_type?, from, rules, locale, description };
             column.check(fields);
             Some(column)
@@ -160,23 +169,26 @@ impl Column {
     }
 }
 
-pub fn read_names(fields: &mut Fields<'_>, key: &'static str) -> Option<Vec<Ident>> {
-    Some(fields.optional::<Vec<_>>(key)?.into_iter().map(|ConfiguredColumn(name)| name).collect())
+pub fn read_names(fields: &mut Fields<'_>, key: &'static str, about: &'static str) -> Option<Vec<Ident>> {
+    Some(fields.optional::<Vec<_>>(key, about)?.into_iter().map(|ConfiguredColumn(name)| name).collect())
 }
 
 impl Rules {
     fn read(fields: &mut Fields<'_>) -> Self {
         Self {
-            null_if: fields.optional("null_if").unwrap_or_default(),
-            clean: fields.optional("clean").unwrap_or_default(),
-            default: fields.optional("default"),
-            format: fields.optional("format"),
-            round: fields.optional("round").unwrap_or(false),
-            required: fields.optional("required").unwrap_or(false),
-            min: fields.optional("min"),
-            max: fields.optional("max"),
-            allowed: fields.optional("allowed").unwrap_or_default(),
-            pattern: fields.optional("pattern"),
+            null_if: fields.optional("null_if", "Texts that mean NULL").unwrap_or_default(),
+            clean: fields.optional("clean", "Applied in the order given").unwrap_or_default(),
+            default: fields.optional("default", "The text to use for NULL"),
+            format: fields.optional(
+                "format",
+                "A Snowflake format such as DD/MM/YYYY, or epoch_seconds, epoch_millis, epoch_micros or epoch_nanos",
+            ),
+            round: fields.optional("round", "Round decimals that the type has no room for").unwrap_or(false),
+            required: fields.optional("required", "Quarantine a row whose value is NULL").unwrap_or(false),
+            min: fields.optional("min", "The least value allowed"),
+            max: fields.optional("max", "The greatest value allowed"),
+            allowed: fields.optional("allowed", "The only values allowed").unwrap_or_default(),
+            pattern: fields.optional("pattern", "A regular expression that the whole text must match"),
         }
     }
 }

@@ -67,18 +67,22 @@ impl Spec {
         let problems = fields.problems();
         let locale = Locale::read(fields, &Locale::default());
         let mut names = Vec::<Ident>::new();
-        let columns = fields.named("columns", |ConfiguredColumn(name), node| {
-            if names.contains(&name) {
-                problems.add(node.place.error(format!("column {} is listed twice", name.as_str())));
-                return None;
-            }
-            names.push(name.clone());
-            Column::read(name, node, &locale, problems)
-        });
+        let columns = fields.named(
+            "columns",
+            "Each column's type, or its type and rules. Required",
+            |ConfiguredColumn(name), node| {
+                if names.contains(&name) {
+                    problems.add(node.place.error(format!("column {} is listed twice", name.as_str())));
+                    return None;
+                }
+                names.push(name.clone());
+                Column::read(name, node, &locale, problems)
+            },
+        );
         if names.is_empty() {
             fields.report("columns", "lists no column", "add `columns:` with a type for each, such as `id: INTEGER`");
         }
-        let own_key = read_names(fields, "key");
+        let own_key = read_names(fields, "key", "The key, if it is not the pipeline's");
         for column in columns.iter().filter(|column| own_key.is_none() && key.contains(&column.name)) {
             if !column.sources().contains(&column.name) {
                 let problem = format_args!(
@@ -92,21 +96,23 @@ impl Spec {
         if key.iter().enumerate().any(|(index, name)| key[..index].contains(name)) {
             fields.report("key", "names a column twice", "list each column once");
         }
-        let deleted_when: Option<String> = fields.optional("deleted_when");
+        let deleted_when: Option<String> =
+            fields.optional("deleted_when", "A SQL condition on bronze columns that removes the key");
         let mut spec = Self {
-            table: fields.optional("table").unwrap_or(default_table),
+            table: fields
+                .optional("table", "The table in SILVER. Default: the pipeline's name")
+                .unwrap_or(default_table),
             place: fields.place_of("table").clone(),
             listed: columns.len(),
             columns,
             key: key.to_vec(),
-            latest_by: read_names(fields, "latest_by").unwrap_or_default(),
+            latest_by: read_names(fields, "latest_by", "The columns that decide which of a key's rows wins")
+                .unwrap_or_default(),
             deleted_when_reads: deleted_when.as_deref().map(|when| condition_columns(when, fields)).unwrap_or_default(),
             deleted_when,
-            snapshot: fields.optional("snapshot").unwrap_or(false),
-            max_quarantined: fields
-                .node("max_quarantined")
-                .and_then(|node| problems.note(node.parsed("max_quarantined"))),
-            description: fields.optional("description"),
+            snapshot: fields.optional("snapshot", "Keep only the rows of the last batch").unwrap_or(false),
+            max_quarantined: fields.parsed("max_quarantined", "Rows, or a share such as 5%, of one batch"),
+            description: fields.optional("description", "Becomes the table's comment"),
         };
         spec.columns.extend(key.iter().filter(|name| !names.contains(name)).cloned().map(Column::text));
         spec.check(fields, &names);

@@ -34,13 +34,19 @@ pub struct Settings {
 impl Settings {
     pub fn read(fields: &mut Fields<'_>) -> Self {
         Self {
-            password: Setting::read(fields, "password"),
-            private_key: Setting::read(fields, "private_key"),
-            private_key_file: Setting::read(fields, "private_key_file"),
-            passphrase: Setting::read(fields, "passphrase"),
-            host_key: fields.optional("host_key").unwrap_or_default(),
-            known_hosts: Setting::read(fields, "known_hosts"),
-            timeout: Setting::read(fields, "timeout"),
+            password: Setting::read(fields, "password", "SFTP: the password"),
+            private_key: Setting::read(fields, "private_key", "SFTP: the key's text"),
+            private_key_file: Setting::read(fields, "private_key_file", "SFTP: the key's file"),
+            passphrase: Setting::read(fields, "passphrase", "SFTP: the key's passphrase"),
+            host_key: fields
+                .optional("host_key", "SFTP: the server's public key or SHA256 fingerprint")
+                .unwrap_or_default(),
+            known_hosts: Setting::read(
+                fields,
+                "known_hosts",
+                "SFTP: used when there is no `host_key`. Default: ~/.ssh/known_hosts",
+            ),
+            timeout: Setting::read(fields, "timeout", "The longest silence, before a reply or within one"),
         }
     }
 
