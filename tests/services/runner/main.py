@@ -5,8 +5,9 @@
        tests/run --venv NAME     install tests/services/locks/NAME.txt and print where it is
        tests/run --chromium      find or install Chromium and print its command, a word on each line
 
-With no argument, the mock's own tests run too. MEDALIST_TEST_SERVICES=postgres,s3 starts only those
-services. docs/testing.md has the rest.
+The tests that need no service run first, and a failure there ends the run. With no argument, the mock's
+own tests and the build with default features are tested too. MEDALIST_TEST_SERVICES=postgres,s3 starts
+only those services. docs/testing.md has the rest.
 """
 
 import shlex
@@ -20,7 +21,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
-from runner import PROJECT_DIR, SERVICES_DIR, SetupError, launch, packages, venvs
+from runner import SERVICES_DIR, SetupError, cargo, launch, packages, venvs
 from runner.processes import Processes
 from runner.services import inherited_environment
 
@@ -96,15 +97,16 @@ def _serve(processes: Processes, scratch: Path) -> NoReturn:
 
 def _test(filters: list[str], processes: Processes, scratch: Path) -> int:
     _require(RUST_PREREQUISITES)
-    cargo = ["cargo", "test", "--locked", "--all-features"]
-    build = processes.start([*cargo, "--no-run"], environment=inherited_environment(), directory=PROJECT_DIR)
+    if status := cargo.test_without_services(filters, processes):
+        return status
+    # The services start, and the mock's tests run, while this compiles.
+    build = None if filters else cargo.start_default_build(processes)
     with _services(processes, scratch) as environment:
-        if status := build.wait():
-            return status
-        command = [*cargo, "--no-fail-fast", "--", "--include-ignored", *filters]
-        rust = processes.start(command, environment=environment, directory=PROJECT_DIR).wait()
-        mock = 0 if filters else _test_mock([], processes, environment)
-        return rust or mock
+        mock = default = 0
+        if build is not None:
+            mock = _test_mock([], processes, environment)
+            default = build.wait() or cargo.test_default_build(processes)
+        return cargo.test_with_services(filters, processes, environment) or default or mock
 
 
 def _test_mock(arguments: list[str], processes: Processes, environment: dict[str, str]) -> int:
