@@ -1,13 +1,13 @@
 //! SIGTERM and Ctrl-C undo what is open, and end the process with one error.
 
-use std::{sync::mpsc, thread, time::Duration};
+use std::{process::Command, sync::mpsc};
 
 use reqwest::Method;
 use serde_json::json;
 
 use super::Case;
 use crate::harness::{
-    DAY1, Project, Running,
+    DAY1, Output, Project, Running,
     proxy::{Proxy, Verdict},
     request,
 };
@@ -17,6 +17,13 @@ fn stop(running: Running, signal: &str) {
     let output = running.signal(signal).finish().exits(75).says(&["stopped by a signal"]);
     assert_eq!(output.summary()["errors"].as_array().unwrap().len(), 1, "{}", output.stderr);
     assert_eq!(output.stderr.matches("stopped by a signal").count(), 1, "{}", output.stderr);
+}
+
+/// In whole seconds. `ps` writes `HH:MM:SS` on Linux, and `MM:SS.cc` on macOS.
+fn processor_seconds(process: u32) -> u64 {
+    let output = Command::new("ps").args(["-o", "time=", "-p", &process.to_string()]).output().unwrap();
+    let time = Output::of(output).succeeds().stdout;
+    time.trim().split('.').next().unwrap().split(':').fold(0, |sum, part| sum * 60 + part.parse::<u64>().unwrap())
 }
 
 /// Adds pipelines and models that come after `t`, and so are still to do when the signal arrives.
@@ -78,14 +85,17 @@ fn an_embedded_statement_is_interrupted() {
     let mut case = Case::new(Project::new(), "batch_replace");
     case.deliver();
     add_more_work(&case.project);
+    // At least 2^40 rows, which take hours.
     let tables: Vec<_> = (0..40).map(|n| format!("{{{{ ref('t') }}}} T{n}")).collect();
     let sum: Vec<_> = (0..40).map(|n| format!("T{n}.ID")).collect();
     let endless = format!("SELECT MAX({}) AS ENDLESS FROM {}", sum.join(" + "), tables.join(" CROSS JOIN "));
     case.project.write("sql/acme/gold/rpt_slow.sql", format!("{{{{ config(materialized='table') }}}}\n{endless}"));
     let running = Running::start(case.command("run").env("MEDALIST_CRASH_POINT", "0"));
     let running = running.until(|log| log.contains("ENDLESS"));
-    // The test holds either way; this makes it likely that the statement has started.
-    thread::sleep(Duration::from_secs(1));
+    // The log names the statement before it starts. Nothing else that is left to do can use this much of a processor,
+    // and a process that is merely slow to start it uses none.
+    let (id, before) = (running.id(), processor_seconds(running.id()));
+    let running = running.until(|_| processor_seconds(id) >= before + 3);
     stop(running, "INT");
     case.is_as_after_a_clean_run("after the signal");
     case.project.medalist(&["query", "--client", "acme", "SELECT * FROM GOLD.RPT_SLOW"]).says(&["does not exist"]);
