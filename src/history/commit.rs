@@ -168,9 +168,7 @@ impl Load {
 }
 
 impl Strategy {
-    pub const ALL: [Self; 3] = [Self::BatchReplace, Self::TruncateInsert, Self::Append];
-
-    pub fn as_str(self) -> &'static str {
+    pub const fn as_str(self) -> &'static str {
         match self {
             Self::BatchReplace => "batch_replace",
             Self::TruncateInsert => "truncate_insert",

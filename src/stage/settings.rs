@@ -4,7 +4,7 @@ use std::{num::NonZero, thread};
 
 use super::hide::Hidden;
 use crate::{
-    config::{Fields, FromNode, Node, choice},
+    config::{Choice, Fields},
     domain::{Error, Ident, Result, naming::ConfiguredColumn, wording},
     format::{
         self,
@@ -63,10 +63,18 @@ impl Settings {
             hidden: Hidden::read(fields, &key),
             key,
             reader: format::Settings::read(fields),
-            compression: fields.optional("compression").unwrap_or_default(),
-            max_rejected: fields.optional("max_rejected").unwrap_or(defaults.max_rejected),
+            compression: fields.optional("compression", "Of the staged parts").unwrap_or_default(),
+            max_rejected: fields
+                .optional("max_rejected", "How many broken rows a batch may have and still load. Default: 0")
+                .unwrap_or(defaults.max_rejected),
             // 230MB leaves a part under 250 million bytes.
-            part_size: size(fields, "part_size", KB..=230 * MB).unwrap_or(defaults.part_size),
+            part_size: size(
+                fields,
+                "part_size",
+                "The compressed size at which the next part starts. Default: 128MB",
+                KB..=230 * MB,
+            )
+            .unwrap_or(defaults.part_size),
             ..defaults
         };
         settings.read_file_settings(fields);
@@ -100,7 +108,9 @@ impl Settings {
 
 fn key(fields: &mut Fields) -> Vec<Ident> {
     let mut key = Vec::new();
-    for ConfiguredColumn(column) in fields.optional::<Vec<_>>("key").unwrap_or_default() {
+    for ConfiguredColumn(column) in
+        fields.optional::<Vec<_>>("key", "The columns of RECORD_KEY, by their names after `rename`").unwrap_or_default()
+    {
         if key.contains(&column) {
             fields.report("key", format_args!("names {} twice", column.as_str()), "list each column once");
         } else {
@@ -110,8 +120,6 @@ fn key(fields: &mut Fields) -> Vec<Ident> {
     key
 }
 
-impl FromNode for Compression {
-    fn from_node(node: &Node, key: &str) -> Result<Self> {
-        choice(node, key, &[("zstd", Self::Zstd), ("gzip", Self::Gzip)])
-    }
+impl Choice for Compression {
+    const OPTIONS: &[(&str, Self)] = &[("zstd", Self::Zstd), ("gzip", Self::Gzip)];
 }

@@ -96,15 +96,7 @@ fn silver_is_rebuilt_from_its_ingest_and_its_samples_give_way() {
     project.medalist(&["transform", "--full-refresh"]).succeeds();
     is_as_released(project, |_| true);
 
-    let real = project
-        .read("config/clients/acme.yml")
-        .lines()
-        .skip_while(|line| !line.contains("sampled:"))
-        .nth(1)
-        .unwrap()
-        .to_owned();
-    let path = real.split('"').nth(1).unwrap_or_else(|| panic!("{real}")).replace("{batch_id}", DAY2);
-    project.write(&path, "id,v,x\n7,1,real\n");
+    project.write(&format!("data/sampled/{DAY2}.csv"), "id,v,x\n7,1,real\n");
     run(project, "sampled", DAY2).succeeds();
     assert_eq!([ids(project, "BRONZE.SRC_SAMPLED"), ids(project, "SILVER.SAMPLED")], ["7", "7"]);
 }

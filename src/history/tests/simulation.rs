@@ -103,7 +103,11 @@ impl Simulation {
     pub fn new(kind: Kind, strategy: story::Strategy) -> Self {
         Self {
             kind,
-            policy: Policy { strategy: Strategy::ALL[strategy as usize], max_shrink: 0.5, ..Policy::default() },
+            policy: Policy {
+                strategy: [Strategy::BatchReplace, Strategy::TruncateInsert, Strategy::Append][strategy as usize],
+                max_shrink: 0.5,
+                ..Policy::default()
+            },
             names: ("t".parse().unwrap(), "run".parse().unwrap()),
             source: BTreeMap::new(),
             extracted: Vec::new(),

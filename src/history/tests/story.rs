@@ -229,7 +229,9 @@ impl Story<'_> {
                 missing.into_iter().for_each(|day| assert_eq!(self.expect_run(day), 0));
             }
             Command::Prune => {
-                let latest = self.truth.delivered.last().map(|last| last.day);
+                // A watermark's run with no rows is a batch too, and may be the one that stays.
+                let is_certain = self.kind != Kind::Watermark || self.strategy == Strategy::TruncateInsert;
+                let latest = self.truth.delivered.last().map(|last| last.day).filter(|_| is_certain);
                 self.truth.delivered.iter_mut().for_each(|each| each.may_be_gone |= Some(each.day) != latest);
             }
             Command::Reset => self.truth.reached = 0,
