@@ -5,7 +5,7 @@ use crate::{
     domain::{BatchId, Result, Schema, TableName},
     history::{Commit, Contents, History, Policy},
     lake::{PipelineFolder, Receipts, Search},
-    load::{Loader, Names, Occasion},
+    load::{Loader, Occasion},
     project::{Client, Pipeline},
     source,
     target::{SqlTarget, ops::builds::BuildLog},
@@ -50,10 +50,8 @@ impl<'a> Feed<'a> {
             on_drift: settings.schema_drift,
             history: History::default(),
         };
-        let shares_domain = |other: &&Client| other.domain == self.client.domain && other.name != self.client.name;
-        let neighbours = self.site.project.clients.iter().filter(shares_domain).flat_map(|other| &other.pipelines);
-        let names = Names { earlier: &self.pipeline.renamed_from, neighbours: neighbours.map(|it| &it.name).collect() };
-        loader.reconcile(&names, Occasion { is_replay, may_have_samples: self.site.capabilities().is_disposable })?;
+        let occasion = Occasion { is_replay, may_have_samples: self.site.capabilities().is_disposable };
+        loader.reconcile(&self.pipeline.renamed_from, occasion)?;
         Ok(loader)
     }
 

@@ -9,6 +9,7 @@ mod contents;
 mod cursor;
 mod delivery;
 mod fold;
+mod guards;
 mod intake;
 mod mark;
 pub mod position;

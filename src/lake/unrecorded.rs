@@ -91,12 +91,11 @@ impl<'a> Search<'a> {
     }
 
     /// A pipeline that is none of `others` and has receipts for the table.
-    pub fn other_pipeline(&self, others: &[&Slug]) -> Result<Option<Slug>> {
+    pub fn other_pipeline(&self) -> Result<Option<Slug>> {
         let Some((own, _)) = self.logs.first() else { return Ok(None) };
         for name in own.folder.ingest.folders(own.folder.domain.as_str())? {
             let Ok(pipeline) = name.parse::<Slug>() else { continue };
-            let is_known =
-                others.contains(&&pipeline) || self.logs.iter().any(|(it, _)| *it.folder.pipeline == pipeline);
+            let is_known = self.logs.iter().any(|(it, _)| *it.folder.pipeline == pipeline);
             let log = Receipts { folder: PipelineFolder { pipeline: &pipeline, ..own.folder }, ..*own };
             if !is_known && !log.list()?.is_empty() {
                 return Ok(Some(pipeline));

@@ -8,5 +8,5 @@ mod settings;
 
 pub use drift::Drift;
 pub use loader::{Admission, Loaded, Loader, Offer};
-pub use reconcile::{Names, Occasion};
+pub use reconcile::Occasion;
 pub use settings::{OnDrift, Settings};

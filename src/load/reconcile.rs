@@ -7,14 +7,6 @@ use crate::{
     lake::{Receipts, Search},
 };
 
-/// Who else may have a claim on the table.
-pub struct Names<'a> {
-    /// The pipeline's `renamed_from`.
-    pub earlier: &'a [Slug],
-    /// Other clients' pipelines in the same domain, whose tables are in other databases.
-    pub neighbours: Vec<&'a Slug>,
-}
-
 #[derive(Clone, Copy)]
 pub struct Occasion {
     pub is_replay: bool,
@@ -22,8 +14,8 @@ pub struct Occasion {
 }
 
 impl<'a> Loader<'a> {
-    /// Afterwards the history is current, and says what bronze is owed.
-    pub fn reconcile(&mut self, names: &Names<'a>, occasion: Occasion) -> Result<()> {
+    /// Afterwards the history is current, and says what bronze is owed. `names` are the pipeline's earlier ones.
+    pub fn reconcile(&mut self, names: &'a [Slug], occasion: Occasion) -> Result<()> {
         let Some(receipts) = self.receipts else { return Ok(()) };
         let pipeline = receipts.folder.pipeline;
         self.until_settled(|loader| {
@@ -33,7 +25,7 @@ impl<'a> Loader<'a> {
             if loader.history.head() == 0 && recorded.is_empty() {
                 recorded = loader.inherited(&search, receipts, names, occasion)?;
             }
-            let own_names = Vec::from_iter([pipeline].into_iter().chain(names.earlier));
+            let own_names = Vec::from_iter([pipeline].into_iter().chain(names));
             let has_table = loader.target.describe()?.is_some();
             if recorded.is_empty() && (has_table || !loader.history.holds_rows()) {
                 loader.history.admit_pipeline(&own_names, &loader.policy.table)?;
@@ -50,8 +42,8 @@ impl<'a> Loader<'a> {
         })
     }
 
-    fn search<'s>(&self, receipts: Receipts<'s>, names: &Names<'s>, occasion: Occasion) -> Result<Search<'s>> {
-        let mut search = Search::begin(receipts, names.earlier)?;
+    fn search<'s>(&self, receipts: Receipts<'s>, names: &'s [Slug], occasion: Occasion) -> Result<Search<'s>> {
+        let mut search = Search::begin(receipts, names)?;
         (search.is_thorough, search.force) = (occasion.is_replay, occasion.is_replay && self.policy.force);
         search.may_have_samples = occasion.may_have_samples;
         Ok(search)
@@ -62,11 +54,11 @@ impl<'a> Loader<'a> {
         &mut self,
         search: &Search<'_>,
         receipts: Receipts<'_>,
-        names: &Names<'_>,
+        names: &[Slug],
         occasion: Occasion,
     ) -> Result<Vec<Commit>> {
         let table = &self.policy.table;
-        if let Some(other) = search.other_pipeline(&names.neighbours)?.filter(|_| !self.policy.force) {
+        if let Some(other) = search.other_pipeline()?.filter(|_| !self.policy.force) {
             return Err(History::belongs_to(&other, table));
         }
         match search.other_table()? {

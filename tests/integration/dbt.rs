@@ -141,7 +141,7 @@ fn no_batch_is_truncated_before_dbt_has_seen_it(project: &Project) {
     with_stand_in(project, "truncate_insert", json!({}));
     project.write("dbt/script", "exit 1");
     project.run(DAY1, "id\n1\n").exits(1);
-    project.run(DAY2, "id\n2\n").exits(75).says(&["could not catch up", "OPS.DBT has not taken"]);
+    project.run(DAY2, "id\n2\n").exits(75).says(&["dbt has not taken batch 2026-01-15", "dbt failed"]);
 
     project.write("dbt/script", "");
     project.medalist(&["transform", "--batch-id", DAY1, "-s", "part"]).succeeds();

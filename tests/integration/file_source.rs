@@ -121,7 +121,7 @@ fn an_earlier_batch_reuses_only_real_ingest_that_loaded() {
         project.write("2026-01.csv", content);
         project.medalist(&["run", "--batch-id", batch]).exits(code);
     }
-    assert_eq!(project.rows(IDS), ["2", "3", "sample"]);
+    assert_eq!(project.rows(IDS), ["2", "3"]);
 }
 
 #[test]

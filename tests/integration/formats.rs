@@ -21,11 +21,9 @@ fn as_released() -> Map<String, Value> {
 
 /// Those of the tables that are chosen, with their ids, versions and texts.
 fn tables(project: &Project, is_chosen: impl Fn(&str) -> bool) -> Map<String, Value> {
-    let names = Vec::from_iter(as_released().into_iter().map(|(name, _)| name).filter(|name| is_chosen(name)));
-    let select = |name: &String| format!("SELECT '{name}' AS T, ID::VARCHAR AS A, V::VARCHAR AS B, X FROM {name}");
-    let rows = project.rows(&(Vec::from_iter(names.iter().map(select)).join(" UNION ALL ") + " ORDER BY 1, 2, 3, 4"));
-    let own = |name: &String| rows.iter().filter_map(|row| row.strip_prefix(&format!("{name}|"))).collect();
-    names.iter().map(|name| (name.clone(), own(name))).collect()
+    let names = as_released().into_iter().map(|(name, _)| name).filter(|name| is_chosen(name));
+    let rows = |name: &str| project.rows(&format!("SELECT ID, V, X FROM {name} ORDER BY 1, 2, 3")).into();
+    names.map(|name| (name.clone(), rows(&name))).collect()
 }
 
 fn is_as_released(project: &Project, is_chosen: impl Fn(&str) -> bool) {
@@ -49,7 +47,7 @@ fn commands_that_only_read_see_it_whole_and_change_nothing() {
     project.medalist(&["verify"]).succeeds();
     let status = project.medalist(&["status", "--to", DAY2, "--json"]).succeeds().summary();
     let errors = status["problems"].as_array().unwrap().iter().filter(|problem| problem["level"] == "error");
-    assert_eq!(errors.count(), 0, "{status}");
+    assert_eq!(Vec::from_iter(errors.map(|problem| &problem["pipeline"])), ["sampled"], "it has only a sample");
     let state = project.medalist(&["state", "--pipeline", "counted", "--json"]).succeeds().summary();
     assert_eq!(state["state"][0]["watermark"], "2");
     project.medalist(&["prune"]).succeeds();

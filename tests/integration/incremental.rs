@@ -105,7 +105,7 @@ fn ephemeral_models_and_comments(project: &Project) {
 }
 
 #[test]
-fn history_forbids_the_rebuild_that_a_backfill_asks_for() {
+fn a_backfill_rebuilds_from_the_lake_unless_the_model_forbids_it() {
     let project = Project::new();
     project.pipeline(json!({"strategy": "truncate_insert"}));
     project.write(
@@ -115,11 +115,10 @@ fn history_forbids_the_rebuild_that_a_backfill_asks_for() {
     project.write("sql/acme/silver/s.sql", forward_only("unique_key='id'", "ref('v')"));
     project.write("sql/acme/gold/fct_s.sql", forward_only("full_refresh=false", "ref('s')"));
     project.run(DAY2, "id,n\nb,2\n").succeeds();
-    project.run(DAY1, "id,n\na,1\n").succeeds().says(&["may miss it", "lose history", "full_refresh=false"]);
-    project.medalist(&["transform", "--full-refresh"]).exits(2);
-    assert_eq!(project.rows("SELECT ID FROM SILVER.S"), ["b"]);
+    project.run(DAY1, "id,n\na,1\n").succeeds().says(&["comes from the lake", "full_refresh=false"]);
+    assert_eq!(project.rows("SELECT ID FROM SILVER.S ORDER BY ID"), ["a", "b"]);
     project.medalist(&["transform", "--full-refresh", "--force"]).exits(2).says(&["full_refresh=false"]);
-    assert_eq!(project.rows("SELECT S.ID, G.ID AS G FROM SILVER.S S, GOLD.FCT_S G"), ["a|b"]);
+    assert_eq!(project.rows("SELECT S.ID, G.ID AS G FROM SILVER.S S, GOLD.FCT_S G ORDER BY 1"), ["a|b", "b|b"]);
 }
 
 #[test]
@@ -142,7 +141,7 @@ fn a_dynamic_table_is_a_plain_one_locally() {
 }
 
 #[test]
-fn a_model_that_alone_keeps_old_batches_is_not_rebuilt_by_a_rerun() {
+fn a_model_that_alone_keeps_old_batches_has_them_after_a_rerun_and_a_rebuild() {
     let project = Project::new();
     project.pipeline(json!({"strategy": "truncate_insert"}));
     project.write(
@@ -155,7 +154,8 @@ fn a_model_that_alone_keeps_old_batches_is_not_rebuilt_by_a_rerun() {
     for (batch, file) in [("2026-01-14", "id\n"), (DAY1, "id\na\n"), (DAY2, "id\nb\n"), (DAY2, "id\nb\n")] {
         project.run(batch, file).succeeds();
     }
-    project.medalist(&["transform", "--full-refresh"]).exits(2).says(&["lose history"]);
+    assert_eq!(project.rows("SELECT ID FROM GOLD.FCT_ALL ORDER BY ID"), ["a", "b"]);
+    project.medalist(&["transform", "--full-refresh"]).succeeds().says(&["comes from the lake"]);
     assert_eq!(project.rows("SELECT ID FROM GOLD.FCT_ALL ORDER BY ID"), ["a", "b"]);
 }
 
@@ -201,16 +201,12 @@ fn a_batch_that_another_pipeline_has_overtaken_is_not_missed() {
     assert_eq!(changes(&project.medalist(&["run", "--batch-id", DAY3, "--json"]).succeeds()), ["updated"]);
     assert_eq!(project.rows("SELECT COUNT(*) FROM SILVER.S"), ["6"]);
 
-    // Some hours behind the other pipeline is ordinary; a day behind it is a backfill.
-    for (name, batch, change) in [
-        ("a", "2026-01-18T02:00", "updated"),
-        ("b", "2026-01-18", "updated"),
-        ("a", "2026-01-20", "updated"),
-        ("b", "2026-01-19", "rebuilt"),
-    ] {
+    // A filter on the time of arrival misses nothing, however far one pipeline trails.
+    for (name, batch) in [("a", "2026-01-18T02:00"), ("b", "2026-01-18"), ("a", "2026-01-20"), ("b", "2026-01-19")] {
         project.write(&format!("{name}/{batch}.csv"), format!("id\n{name}{batch}\n"));
-        assert_eq!(changes(&step("run", name, batch)), [change], "{name} {batch}");
+        assert_eq!(changes(&step("run", name, batch)), ["updated"], "{name} {batch}");
     }
+    assert_eq!(project.rows("SELECT COUNT(*) FROM SILVER.S"), ["10"]);
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn truncate_waits_for_silver(project: &Project) {
 
     project.steps(&to_bronze, DAY3, "id\n3\n").succeeds();
     project.medalist(&["load", "--batch-id", DAY1, "--force"]).succeeds();
-    assert_eq!(project.rows(IDS), ["1"]);
+    assert_eq!(project.rows(IDS), ["3"], "bronze keeps its latest batch");
 
     project.steps(&to_bronze, DAY1, "id\n4\n").succeeds();
     project.medalist(&["run", "--batch-id", DAY2, "--force"]).succeeds();
@@ -106,8 +106,10 @@ fn an_existing_table_is_used_in_its_own_order(project: &Project) {
     project.pipeline(json!({"table": "OTHER"}));
     project.run(DAY1, "id\n1\n").succeeds();
     project.rows("CREATE TABLE BRONZE.SRC_T (BATCH_ID VARCHAR, B VARCHAR, NOTE VARCHAR DEFAULT 'kept', A VARCHAR)");
-    project.pipeline(json!({}));
-    project.run(DAY2, "a,b\n1,2\n").succeeds();
+    project
+        .client("acme", &json!({"pipelines": {"u": {"source": {"type": "file", "path": "u.csv"}, "table": "SRC_T"}}}));
+    project.write("u.csv", "a,b\n1,2\n");
+    project.step("run", DAY2).succeeds();
     assert_eq!(project.rows("SELECT A, B, NOTE, BATCH_ID FROM BRONZE.SRC_T"), ["1|2|kept|2026-01-16"]);
 }
 
@@ -152,7 +154,7 @@ const STAGED: &str = ".medalist/stage/acme/t/full_refresh/2026-01-15";
 const INGESTED: &str = ".medalist/ingest/acme/t/2026-01-15";
 
 #[test]
-fn an_attempt_older_than_the_loaded_one_is_refused() {
+fn an_attempt_older_than_the_loaded_one_is_passed_over() {
     let project = Project::new();
     project.pipeline(json!({}));
     project.steps(&["extract", "stage"], DAY1, "id\nold\n").succeeds();
@@ -161,7 +163,7 @@ fn an_attempt_older_than_the_loaded_one_is_refused() {
     project.run(DAY1, "id\nnew\n").succeeds();
 
     pointers.iter().zip(as_a_stalled_loader_read_them).for_each(|(pointer, old)| project.write(pointer, old));
-    project.medalist(&["load", "--batch-id", DAY1]).exits(65).says(&["is older than"]);
+    project.medalist(&["load", "--batch-id", DAY1]).succeeds().says(&["a newer attempt has loaded"]);
     assert_eq!(project.rows(IDS), ["new"]);
 }
 

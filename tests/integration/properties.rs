@@ -157,7 +157,7 @@ fn any_column_name_keeps_its_own_values(project: &Project) {
     }
 }
 
-/// Requires every object of the lake to be in an attempt's folder below `pipeline`, or to be a batch's manifest.
+/// Requires every object of the lake to be in an attempt's folder below `pipeline`, a batch's manifest or a receipt.
 fn assert_lake_holds_only(project: &Project, pipeline: &str, batches: usize) {
     let mut folders = Vec::new();
     for (key, _) in project.lake_objects() {
@@ -166,6 +166,7 @@ fn assert_lake_holds_only(project: &Project, pipeline: &str, batches: usize) {
         assert!(!rest.split('/').any(|segment| ["", ".", ".."].contains(&segment)), "{key}");
         folders.extend(rest.split_once('/').map(|(batch, _)| batch.to_owned()));
     }
+    folders.retain(|folder| folder != "_history");
     folders.sort();
     folders.dedup();
     assert_eq!(folders.len(), batches, "{folders:?}");

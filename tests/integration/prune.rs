@@ -33,7 +33,9 @@ fn it_removes_only_what_silver_has_taken_and_only_when_told(project: &Project) {
     assert_eq!([DAY1, DAY2, DAY3].map(|day| files_of(project, day)), [0, 4, 4]);
     assert_eq!(project.rows("SELECT COUNT(*) FROM SILVER.T_QUARANTINE"), ["0"]);
     project.medalist(&["verify"]).succeeds();
-    project.medalist(&["transform"]).succeeds();
+    // Both corrections lack key 0, whose last other version has just left both bronze and ingest.
+    project.medalist(&["transform"]).exits(65).says(&["earlier versions are gone", DAY1, "--force"]);
+    project.medalist(&["transform", "--force"]).succeeds();
     assert_eq!(project.rows("SELECT X FROM SILVER.T WHERE ID IN (10, 11) ORDER BY ID"), ["a", "corrected"]);
     project.medalist(&["transform", "--full-refresh"]).exits(2).says(&["lose history"]);
 }

@@ -142,8 +142,8 @@ fn a_delete_outlives_its_bronze(project: &Project) {
     project.run(DAY1, "op,id,v,x\nI,1,1,late\nI,2,1,late\nI,3,4,back\nI,4,1,mistake\n").succeeds();
     assert_eq!(project.rows(VALUES), ["b", "back", "mistake"]);
 
-    project.run(DAY1, "op,id,v,x\nI,1,1,late\n").succeeds().says(&["kept 1 row"]);
-    assert_eq!(project.rows(VALUES), ["b", "back"]);
+    project.run(DAY1, "op,id,v,x\nI,1,1,late\n").succeeds();
+    assert_eq!(project.rows(VALUES), ["b"], "key 3 is deleted again, and key 4 never was");
 }
 
 fn a_snapshot_is_the_last_batch(project: &Project) {
@@ -166,9 +166,14 @@ fn a_changed_definition_rebuilds_unless_history_is_gone(project: &Project) {
     project.run(DAY2, "id,v,x\n2,1,b\n").succeeds().says(&["has no column Y"]);
     assert_eq!(project.rows(VALUES), ["A", "B"]);
 
-    project.medalist(&["transform", "--full-refresh"]).exits(2).says(&["lose history", DAY1]);
-    versioned(project, "truncate_insert", json!({}));
-    project.medalist(&["transform"]).exits(2);
+    project.medalist(&["transform", "--full-refresh"]).succeeds().says(&["comes from the lake", DAY1]);
+    assert_eq!(project.rows(VALUES), ["A", "B"]);
+
+    let silver = json!({"latest_by": "v", "columns": {"id": "INTEGER", "v": "INTEGER", "x": "VARCHAR"}});
+    let retention = json!({"ingest": "1d"});
+    project.pipeline(json!({"strategy": "truncate_insert", "key": "id", "retention": retention, "silver": silver}));
+    project.medalist(&["prune", "--yes"]).succeeds();
+    project.medalist(&["transform"]).exits(2).says(&["lose history", DAY1]);
     assert_eq!(project.rows(VALUES), ["A", "B"]);
     project.medalist(&["transform", "--force"]).succeeds();
     assert_eq!(project.rows(VALUES), ["b"]);
@@ -209,7 +214,7 @@ fn history_is_guarded_whatever_replaces_the_definition() {
     project.rows("DROP TABLE SILVER.T_QUARANTINE");
     project.run(DAY2, "id\n2\n").succeeds();
     project.pipeline(declared("RENAMED"));
-    project.run(DAY3, "id\n3\n").exits(2).says(&["BRONZE.SRC_T no longer has"]);
+    project.run(DAY3, "id\n3\n").exits(2).says(&["has loaded BRONZE.SRC_T", "medalist replay"]);
 
     project.pipeline(json!({"strategy": "truncate_insert"}));
     let model = "select id from {{ source('bronze', 'src_t') }}";
@@ -228,7 +233,8 @@ fn each_delivery_is_tested_by_itself_and_none_goes_unreported() {
     project.run(DAY1, "id,v,x\n2,?,b\n").exits(65);
     project.run(DAY1, "id,v,x\n2,1,b\n").succeeds();
 
-    versioned(&project, "truncate_insert", json!({"deleted_when": "gone = 'true'"}));
+    let project = Project::new();
+    versioned(&project, "truncate_insert", json!({}));
     project.steps(&["extract", "stage", "load"], DAY2, "id,v,x\n3,?,c\n").succeeds();
     project.run(DAY3, "id,v,x\n4,1,d\n").exits(65).says(&["batch 2026-01-16 is quarantined whole"]);
 }

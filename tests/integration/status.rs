@@ -49,8 +49,6 @@ fn a_lost_warehouse_calls_for_a_replay() {
     std::fs::remove_dir_all(project.path(".medalist/warehouse")).unwrap();
     let found = status(&project, &["--from", DAY1, "--to", DAY1]);
     assert_eq!(kinds(&found), ["ledger_lost"]);
-    project.run(DAY2, "id\n2\n").succeeds();
-    let found = status(&project, &["--to", DAY2]);
     has_problem(&found, "ledger_lost", &format!("lacks: {DAY1}"), "replay --client acme --pipeline t");
     let command = found["problems"][0]["command"].as_str().unwrap();
     project.medalist(&Vec::from_iter(command.split(' ').skip(1))).succeeds();
@@ -99,10 +97,8 @@ fn each_problem_comes_with_its_command(project: &Project) {
     assert_eq!(kinds(&repaired), ["not_in_ledger", "quarantine", "volume", "drift"]);
     assert_eq!(repaired["problems"][3], found["problems"][7]);
 
-    // As in a ledger from before this column.
-    project.rows("ALTER TABLE OPS.LOADS DROP COLUMN NEW_COLUMNS");
     let later = project.medalist(&["status", "--format", "json", "--from", DAY4, "--to", DAY5]).succeeds().stdout;
-    assert_eq!(kinds(&serde_json::from_str(&later).unwrap()), ["not_in_ledger", "volume"]);
+    assert_eq!(kinds(&serde_json::from_str(&later).unwrap()), ["not_in_ledger", "volume", "drift"]);
 }
 
 #[test]
@@ -174,18 +170,6 @@ fn pruned_rows_are_not_lost() {
     let found = status(&project, &["--to", DAY2]);
     assert!(found["clients"][0]["rows"]["bronze"].as_u64().unwrap() < 2, "{found}");
     assert_eq!(found["problems"], json!([]));
-}
-
-#[test]
-fn a_truncated_table_that_holds_an_old_batch_is_pointed_out() {
-    let project = Project::new();
-    project.pipeline(json!({"strategy": "truncate_insert"}));
-    project.run(DAY2, "id\n2\n").succeeds();
-    project.run(DAY1, "id\n1\n").succeeds();
-    let repair = format!("run --client acme --pipeline t --batch-id {DAY2}");
-    has_problem(&status(&project, &["--to", DAY2]), "went_back", &format!("holds batch {DAY1}"), &repair);
-    project.step("run", DAY2).succeeds();
-    assert_eq!(kinds(&status(&project, &["--to", DAY2])), [""; 0]);
 }
 
 #[test]

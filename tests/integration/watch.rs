@@ -61,7 +61,7 @@ fn a_restart_after_a_kill_finishes_the_run() {
         });
         once(project).succeeds();
         assert_eq!([ids(project, "BRONZE.SRC_T"), ids(project, "SILVER.T")], [["1"]; 2], "{point}");
-        assert_eq!(project.files(".medalist/ingest/acme/t/*/receipt.json").len(), 1);
+        assert_eq!(project.files(".medalist/ingest/acme/t/_history/*/*.json").len(), 1);
     }
 }
 

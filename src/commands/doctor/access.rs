@@ -3,7 +3,6 @@
 use super::{Finding, Scratch, checklist::all_clear};
 use crate::{
     domain::{Error, Result, Schema, TableName, sql, wording::count},
-    history::Strategy,
     target::{Session, ops::Lock},
 };
 
@@ -74,11 +73,11 @@ pub fn bronze_tables(scratch: &Scratch<'_>) -> Result<Finding> {
         let table = &pipeline.table;
         let Some(column) = found.get(table).and_then(|found| found.columns.first()) else { continue };
         let no_rows = format!("SELECT {} FROM {table} WHERE FALSE", column.name);
-        let mut probes =
-            vec![("INSERT", format!("INSERT INTO {table} ({}) {no_rows}", column.name)), ("SELECT", no_rows)];
-        if pipeline.load.strategy == Strategy::BatchReplace {
-            probes.push(("DELETE", format!("DELETE FROM {table} WHERE FALSE")));
-        }
+        let mut probes = vec![
+            ("INSERT", format!("INSERT INTO {table} ({}) {no_rows}", column.name)),
+            ("SELECT", no_rows),
+            ("DELETE", format!("DELETE FROM {table} WHERE FALSE")),
+        ];
         if found.contains_key(lock) {
             probes.push(("UPDATE of its lock", format!(r#"UPDATE {lock} SET "TURN" = "TURN" WHERE FALSE"#)));
         }

@@ -20,6 +20,7 @@ macro_rules! on_every_warehouse {
     )*};
 }
 
+mod commits;
 mod copy;
 mod sessions;
 

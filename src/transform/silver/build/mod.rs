@@ -1,12 +1,15 @@
 //! Bringing a declared silver table up to date with its bronze table's history.
 
+mod rebuild;
+mod update;
+
 use std::collections::BTreeSet;
 
 use super::{
     Spec, Tables,
     column::Column,
     contest::{Contest, Entry as Entering, Outcome, execute_all},
-    quarantine, ranks,
+    quarantine,
 };
 use crate::{
     domain::{BatchId, Error, Result, TableName, wording},
@@ -196,154 +199,6 @@ impl<'a> Builder<'a> {
 
     fn has_new_foreign_rows(&self, session: &mut dyn Session, past: &Past<'_>) -> Result<bool> {
         past.foreign_digest().map_or(Ok(false), |now| Ok(self.log.foreign_rows(session)? != Some(now)))
-    }
-
-    /// Gives the tables their columns. One that readers already use is replaced together with its rows.
-    fn reshape(&self, session: &mut dyn Session, catalog: &Catalog) -> Result<()> {
-        let past = self.past(session, true)?;
-        let (filter, wanted) = self.whole_table(&past);
-        let wanted = Vec::from_iter(wanted.into_iter().filter(|delivery| delivery.can_come_back()));
-        let moved_on = |_| Error::transient(format!("{} has just changed", self.bronze.label()));
-        let statements = &self.contest(&past, &wanted).map_err(moved_on)?.statements;
-        for (table, columns) in statements.definitions() {
-            let ddl = match catalog.get(table) {
-                Some(Relation { is_view: false, .. }) if *table == self.tables.silver => {
-                    execute_all(session, statements.create_work_tables())?;
-                    execute_all(session, ranks::enter(&past, self.options.archive, |_| true))?;
-                    execute_all(session, [statements.enter_rows(&filter), statements.rank()])?;
-                    format!(
-                        "CREATE OR REPLACE TABLE {table} ({columns}) COPY GRANTS AS\n{}",
-                        statements.new_silver_rows()
-                    )
-                }
-                Some(Relation { is_view: false, .. }) => {
-                    format!("CREATE OR REPLACE TABLE {table} ({columns}) COPY GRANTS")
-                }
-                view => {
-                    execute_all(session, view.map(|_| format!("DROP VIEW {table}")))?;
-                    format!("CREATE TABLE IF NOT EXISTS {table} ({columns})")
-                }
-            };
-            session.execute(&ddl)?;
-        }
-        Ok(())
-    }
-
-    /// The rows that the whole table is made from, and those of their deliveries that bronze lacks.
-    fn whole_table<'p>(&self, past: &'p Past<'_>) -> (String, Vec<&'p Delivery>) {
-        let mut absent = past.absent();
-        match ranks::latest_batch(past, self.options.archive).filter(|_| self.spec.snapshot) {
-            Some(latest) => {
-                absent.retain(|delivery| delivery.batch().as_str() == latest);
-                (ops::in_batches(&[latest]), absent)
-            }
-            None => ("TRUE".to_owned(), absent),
-        }
-    }
-
-    /// The same, unless the table has rows that a rebuild could not give it again.
-    fn rebuild_source<'p>(
-        &self,
-        session: &mut dyn Session,
-        past: &'p Past<'_>,
-        builds: &Builds,
-        holds_rows: bool,
-    ) -> Result<(String, Vec<&'p Delivery>)> {
-        let ((filter, mut wanted), silver) = (self.whole_table(past), &self.tables.silver);
-        if holds_rows && !self.options.force {
-            past::refuse_foreign(silver, builds)?;
-            past::refuse_leaving_sources(session, silver, builds, &[self.bronze])?;
-            let needs_past = builds.ever_finished && !(self.spec.snapshot && wanted.is_empty());
-            if let Some(why) = past.beyond_recall(&wanted).filter(|_| needs_past) {
-                return Err(past::would_lose(silver, &why));
-            }
-        }
-        wanted.retain(|delivery| delivery.can_come_back());
-        Ok((filter, wanted))
-    }
-
-    fn rebuild(&self, session: &mut dyn Session, taken: Option<Taken>, holds_rows: bool) -> Tried {
-        let (builds, past) = (self.log.builds(session)?, self.past(session, true)?);
-        let (filter, wanted) = self.rebuild_source(session, &past, &builds, holds_rows)?;
-        let contest = match self.contest(&past, &wanted) {
-            Ok(contest) => contest,
-            Err(wanted) => return Ok(Err(wanted)),
-        };
-        execute_all(session, ranks::enter(&past, self.options.archive, |_| true))?;
-        let entered = contest.enter_afresh(session, &filter)?;
-        if taken.is_none() || !contest.keeps_old_snapshot(entered) {
-            contest.replace_all(session)?;
-        }
-        // Under the same rules, batches that have been tested once are not held against the table again.
-        let is_current = |taken: &Taken| past.history.last_load() <= taken.through;
-        let after = taken.map_or(0, |taken| if is_current(&taken) { taken.after } else { taken.through });
-        self.mark(session, &builds, Change::Rebuilt, after, past).map(Ok)
-    }
-
-    fn update(&self, session: &mut dyn Session) -> Tried {
-        let (builds, past) = (self.log.builds(session)?, self.past(session, false)?);
-        let taken = self.taken_as_defined(&builds).ok_or_else(|| Error::transient("another run is rebuilding it"))?;
-        if self.is_current(session, &past, taken)? {
-            return Ok(Ok(Done { change: Change::Unchanged, taken, history: past.history }));
-        }
-        let entering = self.entering(session, &past, taken.through)?;
-        let (own, others): (Vec<_>, Vec<_>) = past.absent().into_iter().partition(|it| entering.has(it));
-        if let Some(why) = past.beyond_recall(&own).filter(|_| own.iter().any(|it| !it.can_come_back())) {
-            self.refuse_unless_forced(&format!("it has yet to take rows that are gone: {why}"))?;
-        }
-        let recallable = |all: &[&'_ Delivery]| all.iter().filter(|it| it.can_come_back()).map(|it| it.id).collect();
-        let (own_ids, other_ids): (BTreeSet<u64>, BTreeSet<u64>) = (recallable(&own), recallable(&others));
-        let of = |ids: &BTreeSet<u64>| Vec::from_iter(past.absent().into_iter().filter(|it| ids.contains(&it.id)));
-        let contest = match self.contest(&past, &of(&own_ids)) {
-            Ok(contest) => contest,
-            Err(wanted) => return Ok(Err(wanted)),
-        };
-        let archive = self.options.archive;
-        execute_all(session, ranks::enter(&past, archive, |batch| entering.names(batch)))?;
-
-        // A withdrawn winner's place goes to the best of the key's other rows, wherever they are now.
-        let all_ids = BTreeSet::from_iter(own_ids.union(&other_ids).copied());
-        let mut find_runners_up = |session: &mut dyn Session| {
-            let gone = past.beyond_recall(&others);
-            if let Some(why) = &gone {
-                self.refuse_unless_forced(&format!(
-                    "a correction withdraws rows whose earlier versions are gone: {why}"
-                ))?;
-            }
-            if self.contest(&past, &of(&all_ids)).is_err() {
-                return Ok(Outcome::NeedsThePast);
-            }
-            execute_all(session, ranks::enter(&past, archive, |batch| !entering.names(batch)))?;
-            Ok(if gone.is_some() { Outcome::TakenInPart } else { Outcome::Taken })
-        };
-        match contest.take(session, &entering, &mut find_runners_up)? {
-            Outcome::NeedsThePast => Ok(Err(Wanted(all_ids))),
-            _ => self.mark(session, &builds, Change::Updated, taken.through, past).map(Ok),
-        }
-    }
-
-    fn entering<'p>(&self, session: &mut dyn Session, past: &'p Past<'_>, after: u64) -> Result<Entering<'p>> {
-        let untaken = past.history.untaken(after);
-        let mut replaced = BTreeSet::from_iter(untaken.replaced.iter().map(|batch| batch.as_str()));
-        if self.has_new_foreign_rows(session, past)? {
-            replaced.extend(past.foreign().map(|share| share.batch.as_str()));
-        }
-        let added = untaken.added.into_iter().filter(|it| !replaced.contains(it.batch().as_str())).collect();
-        let entering = Entering { replaced: replaced.into_iter().collect(), added };
-        if !self.spec.snapshot {
-            return Ok(entering);
-        }
-        // An empty batch adds no rows, but it does end a snapshot.
-        let is_new = |batch: &&str| past.history.loaded_after(after).any(|it| it.batch().as_str() == *batch);
-        let latest = ranks::latest_batch(past, self.options.archive).filter(|it| entering.names(it) || is_new(it));
-        Ok(Entering { replaced: latest.into_iter().collect(), added: Vec::new() })
-    }
-
-    fn refuse_unless_forced(&self, why: &str) -> Result<()> {
-        if self.options.force {
-            return Ok(());
-        }
-        Err(Error::refused(why).with_remedy("pass --force to go on with the rows that are left"))
     }
 
     fn entry<'e>(&'e self, action: Action, foreign_rows: Option<&'e str>) -> Entry<'e> {

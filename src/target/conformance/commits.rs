@@ -1,0 +1,95 @@
+//! The promises of [`Target`].
+
+use jiff::Timestamp;
+
+use super::{DATABASE, Site, count, table};
+use crate::{
+    domain::{Ident, Result, RunId, Schema, TableName},
+    history::{Change, Commit, Layer, Removal},
+    lake::manifest::{Compression, StageManifest},
+    target::{Login, SqlTarget, StagedBatch, Target, Write},
+};
+
+on_every_warehouse!(
+    a_table_that_does_not_exist_is_empty_and_evolves_any_number_of_times,
+    a_repeated_commit_takes_effect_once,
+    of_two_commits_with_one_number_the_second_does_nothing,
+    a_commit_that_finds_more_to_remove_does_nothing,
+    a_commit_that_fails_leaves_rows_and_ledger_as_they_were,
+);
+
+fn target<'a>(site: &'a Site, table: &'a TableName) -> impl Target + 'a {
+    SqlTarget::new(&*site.warehouse, Login::new(Ident::exact(DATABASE), None, &RunId::generate()), table)
+}
+
+/// A target stores a commit without reading it, so any kind will do.
+fn commit(seq: u64) -> Commit {
+    let change = Change::Prune { layer: Layer::Stage, deliveries: vec![seq] };
+    Commit { at: Timestamp::UNIX_EPOCH, ..Commit::new(seq, &"p".parse().unwrap(), &RunId::generate(), change) }
+}
+
+/// Commits two rows of the batch `b`, after deleting that batch if it has no more than `expected` rows.
+fn replace(site: &Site, commit: &Commit, expected: u64, claimed: u64) -> Result<bool> {
+    site.staged(Compression::Zstd, &[&["1,a", "2,b"]], |batch| {
+        let mut manifest: StageManifest = batch.manifest.clone();
+        (manifest.parts[0].rows, manifest.rows.staged) = (claimed, claimed);
+        let rows = StagedBatch { attempt: batch.attempt.clone(), manifest: &manifest };
+        let removal = Removal { batches: ["b".to_owned()].into(), rows: expected, ..Removal::default() };
+        let write = Write { commits: std::slice::from_ref(commit), removal: &removal, rows: Some(&rows) };
+        target(site, &table(Schema::Bronze, "T")).commit(&write)
+    })
+}
+
+/// The table's rows, and the ids of its commits.
+fn stored(site: &Site) -> (u64, Vec<String>) {
+    let history = target(site, &table(Schema::Bronze, "T")).history().unwrap();
+    (count(&mut site.connect(), "BRONZE.T"), history.commits().iter().map(|commit| commit.id.clone()).collect())
+}
+
+fn after_one_commit(site: &Site) -> Commit {
+    drop(site.ready_to_copy());
+    let first = commit(1);
+    assert!(replace(site, &first, 0, 2).unwrap());
+    first
+}
+
+fn a_table_that_does_not_exist_is_empty_and_evolves_any_number_of_times(site: &Site) {
+    drop(site.with_table("A VARCHAR"));
+    let name = table(Schema::Bronze, "NEW");
+    let mut target = target(site, &name);
+    assert_eq!((target.history().unwrap().head(), target.describe().unwrap()), (0, None));
+    assert_eq!(target.contents(None).unwrap().shares().count(), 0);
+
+    for columns in [["A", "B"], ["A", "B"], ["C", "A"]] {
+        target.evolve(&columns.map(Ident::exact)).unwrap();
+        target.close();
+    }
+    let columns = target.describe().unwrap().unwrap().columns;
+    assert_eq!(Vec::from_iter(columns.iter().map(|column| column.name.as_str())), ["A", "B", "C"]);
+}
+
+fn a_repeated_commit_takes_effect_once(site: &Site) {
+    let first = after_one_commit(site);
+    assert!(replace(site, &first, 0, 2).unwrap());
+    assert_eq!(stored(site), (2, vec![first.id]));
+}
+
+fn of_two_commits_with_one_number_the_second_does_nothing(site: &Site) {
+    let first = after_one_commit(site);
+    assert!(!replace(site, &commit(1), 2, 2).unwrap());
+    assert_eq!(stored(site), (2, vec![first.id]));
+}
+
+fn a_commit_that_finds_more_to_remove_does_nothing(site: &Site) {
+    let (first, second) = (after_one_commit(site), commit(2));
+    assert!(!replace(site, &second, 1, 2).unwrap());
+    assert_eq!(stored(site), (2, vec![first.id.clone()]));
+    assert!(replace(site, &second, 2, 2).unwrap());
+    assert_eq!(stored(site), (2, vec![first.id, second.id]));
+}
+
+fn a_commit_that_fails_leaves_rows_and_ledger_as_they_were(site: &Site) {
+    let first = after_one_commit(site);
+    assert!(replace(site, &commit(2), 2, 3).is_err(), "the manifest claims a row too many");
+    assert_eq!(stored(site), (2, vec![first.id]));
+}

@@ -1,0 +1,103 @@
+//! Making the whole table again.
+
+use super::{Builder, Tried};
+use crate::{
+    domain::{Error, Result},
+    history::Delivery,
+    target::{
+        Catalog, Relation, Session,
+        ops::{
+            self,
+            builds::{Builds, Taken},
+        },
+    },
+    transform::{
+        Change,
+        past::{self, Past},
+        silver::{contest::execute_all, ranks},
+    },
+};
+
+impl Builder<'_> {
+    /// Gives the tables their columns. One that readers already use is replaced together with its rows.
+    pub(super) fn reshape(&self, session: &mut dyn Session, catalog: &Catalog) -> Result<()> {
+        let past = self.past(session, true)?;
+        let (filter, wanted) = self.whole_table(&past);
+        let wanted = Vec::from_iter(wanted.into_iter().filter(|delivery| delivery.can_come_back()));
+        let moved_on = |_| Error::transient(format!("{} has just changed", self.bronze.label()));
+        let statements = &self.contest(&past, &wanted).map_err(moved_on)?.statements;
+        for (table, columns) in statements.definitions() {
+            let ddl = match catalog.get(table) {
+                Some(Relation { is_view: false, .. }) if *table == self.tables.silver => {
+                    execute_all(session, statements.create_work_tables())?;
+                    execute_all(session, ranks::enter(&past, self.options.archive, |_| true))?;
+                    execute_all(session, [statements.enter_rows(&filter), statements.rank()])?;
+                    format!(
+                        "CREATE OR REPLACE TABLE {table} ({columns}) COPY GRANTS AS\n{}",
+                        statements.new_silver_rows()
+                    )
+                }
+                Some(Relation { is_view: false, .. }) => {
+                    format!("CREATE OR REPLACE TABLE {table} ({columns}) COPY GRANTS")
+                }
+                view => {
+                    execute_all(session, view.map(|_| format!("DROP VIEW {table}")))?;
+                    format!("CREATE TABLE IF NOT EXISTS {table} ({columns})")
+                }
+            };
+            session.execute(&ddl)?;
+        }
+        Ok(())
+    }
+
+    /// The rows that the whole table is made from, and those of their deliveries that bronze lacks.
+    fn whole_table<'p>(&self, past: &'p Past<'_>) -> (String, Vec<&'p Delivery>) {
+        let mut absent = past.absent();
+        match ranks::latest_batch(past, self.options.archive).filter(|_| self.spec.snapshot) {
+            Some(latest) => {
+                absent.retain(|delivery| delivery.batch().as_str() == latest);
+                (ops::in_batches(&[latest]), absent)
+            }
+            None => ("TRUE".to_owned(), absent),
+        }
+    }
+
+    /// The same, unless the table has rows that a rebuild could not give it again.
+    pub(super) fn rebuild_source<'p>(
+        &self,
+        session: &mut dyn Session,
+        past: &'p Past<'_>,
+        builds: &Builds,
+        holds_rows: bool,
+    ) -> Result<(String, Vec<&'p Delivery>)> {
+        let ((filter, mut wanted), silver) = (self.whole_table(past), &self.tables.silver);
+        if holds_rows && !self.options.force {
+            past::refuse_foreign(silver, builds)?;
+            past::refuse_leaving_sources(session, silver, builds, &[self.bronze])?;
+            let needs_past = builds.ever_finished && !(self.spec.snapshot && wanted.is_empty());
+            if let Some(why) = past.beyond_recall(&wanted).filter(|_| needs_past) {
+                return Err(past::would_lose(silver, &why));
+            }
+        }
+        wanted.retain(|delivery| delivery.can_come_back());
+        Ok((filter, wanted))
+    }
+
+    pub(super) fn rebuild(&self, session: &mut dyn Session, taken: Option<Taken>, holds_rows: bool) -> Tried {
+        let (builds, past) = (self.log.builds(session)?, self.past(session, true)?);
+        let (filter, wanted) = self.rebuild_source(session, &past, &builds, holds_rows)?;
+        let contest = match self.contest(&past, &wanted) {
+            Ok(contest) => contest,
+            Err(wanted) => return Ok(Err(wanted)),
+        };
+        execute_all(session, ranks::enter(&past, self.options.archive, |_| true))?;
+        let entered = contest.enter_afresh(session, &filter)?;
+        if taken.is_none() || !contest.keeps_old_snapshot(entered) {
+            contest.replace_all(session)?;
+        }
+        // Under the same rules, batches that have been tested once are not held against the table again.
+        let is_current = |taken: &Taken| past.history.last_load() <= taken.through;
+        let after = taken.map_or(0, |taken| if is_current(&taken) { taken.after } else { taken.through });
+        self.mark(session, &builds, Change::Rebuilt, after, past).map(Ok)
+    }
+}

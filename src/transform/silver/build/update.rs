@@ -1,0 +1,86 @@
+//! Taking the loads that came after the last build.
+
+use std::collections::BTreeSet;
+
+use super::{Builder, Done, Tried, Wanted};
+use crate::{
+    domain::{Error, Result},
+    history::Delivery,
+    target::Session,
+    transform::{
+        Change,
+        past::Past,
+        silver::{
+            contest::{Entry as Entering, Outcome, execute_all},
+            ranks,
+        },
+    },
+};
+
+impl Builder<'_> {
+    pub(super) fn update(&self, session: &mut dyn Session) -> Tried {
+        let (builds, past) = (self.log.builds(session)?, self.past(session, false)?);
+        let taken = self.taken_as_defined(&builds).ok_or_else(|| Error::transient("another run is rebuilding it"))?;
+        if self.is_current(session, &past, taken)? {
+            return Ok(Ok(Done { change: Change::Unchanged, taken, history: past.history }));
+        }
+        let entering = self.entering(session, &past, taken.through)?;
+        let (own, others): (Vec<_>, Vec<_>) = past.absent().into_iter().partition(|it| entering.has(it));
+        if let Some(why) = past.beyond_recall(&own).filter(|_| own.iter().any(|it| !it.can_come_back())) {
+            self.refuse_unless_forced(&format!("it has yet to take rows that are gone: {why}"))?;
+        }
+        let recallable = |all: &[&'_ Delivery]| all.iter().filter(|it| it.can_come_back()).map(|it| it.id).collect();
+        let (own_ids, other_ids): (BTreeSet<u64>, BTreeSet<u64>) = (recallable(&own), recallable(&others));
+        let of = |ids: &BTreeSet<u64>| Vec::from_iter(past.absent().into_iter().filter(|it| ids.contains(&it.id)));
+        let contest = match self.contest(&past, &of(&own_ids)) {
+            Ok(contest) => contest,
+            Err(wanted) => return Ok(Err(wanted)),
+        };
+        let archive = self.options.archive;
+        execute_all(session, ranks::enter(&past, archive, |batch| entering.names(batch)))?;
+
+        // A withdrawn winner's place goes to the best of the key's other rows, wherever they are now.
+        let all_ids = BTreeSet::from_iter(own_ids.union(&other_ids).copied());
+        let mut find_runners_up = |session: &mut dyn Session| {
+            let gone = past.beyond_recall(&others);
+            if let Some(why) = &gone {
+                self.refuse_unless_forced(&format!(
+                    "a correction withdraws rows whose earlier versions are gone: {why}"
+                ))?;
+            }
+            if self.contest(&past, &of(&all_ids)).is_err() {
+                return Ok(Outcome::NeedsThePast);
+            }
+            execute_all(session, ranks::enter(&past, archive, |batch| !entering.names(batch)))?;
+            Ok(if gone.is_some() { Outcome::TakenInPart } else { Outcome::Taken })
+        };
+        match contest.take(session, &entering, &mut find_runners_up)? {
+            Outcome::NeedsThePast => Ok(Err(Wanted(all_ids))),
+            _ => self.mark(session, &builds, Change::Updated, taken.through, past).map(Ok),
+        }
+    }
+
+    fn entering<'p>(&self, session: &mut dyn Session, past: &'p Past<'_>, after: u64) -> Result<Entering<'p>> {
+        let untaken = past.history.untaken(after);
+        let mut replaced = BTreeSet::from_iter(untaken.replaced.iter().map(|batch| batch.as_str()));
+        if self.has_new_foreign_rows(session, past)? {
+            replaced.extend(past.foreign().map(|share| share.batch.as_str()));
+        }
+        let added = untaken.added.into_iter().filter(|it| !replaced.contains(it.batch().as_str())).collect();
+        let entering = Entering { replaced: replaced.into_iter().collect(), added };
+        if !self.spec.snapshot {
+            return Ok(entering);
+        }
+        // An empty batch adds no rows, but it does end a snapshot.
+        let is_new = |batch: &&str| past.history.loaded_after(after).any(|it| it.batch().as_str() == *batch);
+        let latest = ranks::latest_batch(past, self.options.archive).filter(|it| entering.names(it) || is_new(it));
+        Ok(Entering { replaced: latest.into_iter().collect(), added: Vec::new() })
+    }
+
+    fn refuse_unless_forced(&self, why: &str) -> Result<()> {
+        if self.options.force {
+            return Ok(());
+        }
+        Err(Error::refused(why).with_remedy("pass --force to go on with the rows that are left"))
+    }
+}
