@@ -6,7 +6,8 @@ use super::{Context, Failure, Models, args::ScopeArgs, table};
 use crate::{
     commands::state::{self, State},
     domain::wording::count,
-    engine::Summary,
+    engine::{Engine, Options, Summary},
+    export::lineage::Lineage,
     history::Mark,
 };
 
@@ -28,7 +29,8 @@ pub struct StateArgs {
 pub fn run(context: &Context<'_>, args: StateArgs, summary: &mut Summary) -> Result<(), Failure> {
     let (scope, site) = (context.scope(args.scope, Models::Unused)?, context.site());
     if args.reset {
-        state::reset(&scope, &site, args.to)?;
+        let engine = Engine { scope: &scope, site: &site, options: &Options::default(), observer: &Lineage };
+        state::reset(engine, args.to, summary)?;
     }
     let states = state::show(&scope, &site)?;
     summary.attach("state", &states)?;

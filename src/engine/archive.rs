@@ -59,7 +59,7 @@ impl Archive for Site<'_> {
         (bronze, history): (&TableName, &History),
         deliveries: &[&Delivery],
         into: &TableName,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let unowned = || Error::config(format!("no pipeline loads {}, so its ingest cannot be found", bronze.label()));
         let (client, pipeline) = self.owner_of(bronze).ok_or_else(unowned)?;
         let feed = self.feed(client, pipeline)?;
@@ -81,7 +81,7 @@ impl Archive for Site<'_> {
             session.prepare_copy(&batch)?;
             copy_whole(session, into, &batch)?;
         }
-        Ok(())
+        Ok(stages.iter().map(|(_, stage)| stage.rows.staged).sum())
     }
 
     fn window_end(&self, bronze: &TableName, batch: &str) -> Option<Timestamp> {

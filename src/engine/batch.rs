@@ -130,6 +130,9 @@ impl<'a> BatchRun<'a> {
             let (engine, feed) = (run.engine, run.feed);
             let (ingest, stage) = run.ingest.take().zip(run.staged.take()).map_or_else(|| run.newest_stage(), Ok)?;
             let mut loader = feed.loader(Some(&run.batch), engine.options.force, false)?;
+            if ingest.position.is_some() {
+                engine.load_pending(feed, &mut loader, Some(&ingest), steps, summary)?;
+            }
             let offer = Offer { folder: feed.folder, ingest: &ingest, stage: &stage };
             let loaded = engine.load(feed, &mut loader, offer, steps, summary)?;
             run.report.count_load(&stage, &loaded);
@@ -180,7 +183,9 @@ impl<'a> BatchRun<'a> {
             (Some(stage), Some(ingest)) => {
                 let (old, new) = (&stage.ingest_attempt, &ingest.attempt);
                 let message = format!("the stage is older than its ingest: it holds attempt {old}, not {new}");
-                Err(Error::refused(message).with_remedy(STAGE_FIRST))
+                let is_race = stage.run_id == *self.feed.site.run && ingest.run_id != stage.run_id;
+                let error = if is_race { Error::transient(message).without_retry() } else { Error::refused(message) };
+                Err(error.with_remedy(STAGE_FIRST))
             }
             // Once the source has delivered, skipping the load would lose its rows.
             (None, Some(_)) => Err(Error::refused(nothing()).with_remedy(STAGE_FIRST)),

@@ -12,6 +12,7 @@ mod feed;
 pub mod migrations;
 mod models;
 mod observer;
+mod pending;
 mod scope;
 mod site;
 mod summary;

@@ -60,6 +60,7 @@ impl History {
         let is_overtaken = own.iter().any(|other| other.staged.ingest_attempt > offer.ingest_attempt);
         match offer.position.as_ref().map(|position| self.cursor().fit(position)) {
             Some(Fit::Covered) => return Ok(Verdict::Unneeded(LOADED)),
+            Some(Fit::Overtaken) if self.has_twin(&offer) => return Ok(Verdict::Unneeded(LOADED)),
             Some(Fit::Overtaken) => return Err(lost_race("the source's position has moved")),
             None if is_overtaken && (is_repeat || supersedes.withdraws()) => return Ok(Verdict::Unneeded(NEWER)),
             None if is_overtaken => return Err(lost_race("a newer attempt has loaded")),
@@ -92,6 +93,13 @@ impl History {
         let deliveries = Vec::from_iter(missing.map(|delivery| delivery.id));
         let lost = (!deliveries.is_empty()).then_some(Change::Lost { deliveries });
         Ok(Verdict::Commit(Plan { changes: lost.into_iter().chain([Change::Load(load.into())]).collect(), removal }))
+    }
+
+    /// Whether another run read the very same rows from the same position, and has loaded them.
+    fn has_twin(&self, offer: &Staged) -> bool {
+        let start = |staged: &Staged| staged.position.as_ref().map(|position| (position.epoch, position.after));
+        let is_twin = |other: &Delivery| offer.rows == 0 || has_rows_of(other, offer);
+        self.deliveries().rev().any(|other| start(&other.staged) == start(offer) && is_twin(other))
     }
 
     /// For another staging of a delivery that has loaded.
@@ -157,10 +165,10 @@ impl History {
 
     /// Whether a truncating table keeps the batch that it has.
     fn sets_aside(&self, offer: &Staged, rank: Rank, policy: &Policy) -> bool {
-        let is_later = |latest: &Delivery| {
-            *latest.batch() != offer.batch && latest.rank > rank && latest.staged.is_sample == offer.is_sample
+        let truncated_it = |later: &Delivery| {
+            *later.batch() != offer.batch && !later.is_repeat && later.staged.is_sample == offer.is_sample
         };
-        !policy.shows_every_batch && self.latest().is_some_and(is_later)
+        !policy.shows_every_batch && self.standing().rev().take_while(|it| it.rank > rank).any(truncated_it)
     }
 
     fn decide(

@@ -22,9 +22,8 @@ pub struct Cursor {
     pub watermark: Option<Stretch>,
     /// What was last seen of each origin since then.
     pub files: BTreeMap<String, SeenFile>,
-    /// The commit that last moved it, and when that was read.
+    /// The commit that last moved it.
     pub(super) moved_by: u64,
-    read_at: Timestamp,
 }
 
 /// How a delivery stands to what has committed since it was read.
@@ -76,7 +75,7 @@ impl Cursor {
                 }
             }
         }
-        (self.moved_by, self.read_at) = (seq, position.read_at);
+        self.moved_by = seq;
     }
 
     pub(super) fn fit(&self, offered: &Position) -> Fit {
@@ -90,13 +89,8 @@ impl Cursor {
                 };
                 // A manifest of version 1 does not say which commit it follows.
                 let follows_unnamed = offered.after == 0 && stretch.continues && stretch.start == so_far.end;
-                if offered.after == self.moved_by || follows_unnamed {
-                    Fit::GoesOn
-                } else if self.read_at >= offered.read_at && so_far.end.rank() >= stretch.end.rank() {
-                    Fit::Covered
-                } else {
-                    Fit::Overtaken
-                }
+                // A read that came further need not have had this one's rows, since a source may purge them.
+                if offered.after == self.moved_by || follows_unnamed { Fit::GoesOn } else { Fit::Overtaken }
             }
             Progress::Files(files) => {
                 let last = |file: &SeenFile| self.files.get(&file.origin);

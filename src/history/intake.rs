@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Delivery, History, State};
+use super::{Delivery, History, State, position::Position};
 use crate::domain::BatchId;
 
 /// The loads after some commit, as work for a table that has taken all before it.
@@ -30,6 +30,8 @@ pub struct Intake<'a> {
 pub struct Filter {
     /// It goes by DATE_TO_WAREHOUSE, and not by a time of the rows' own.
     pub by_stamp: bool,
+    /// It joins or aggregates, so a row that it has written may depend on rows of another input that come later.
+    pub combines: bool,
     /// It has a key, so a row that it meets again is not added again.
     pub repeats_safely: bool,
 }
@@ -114,13 +116,19 @@ impl Intake<'_> {
             for new in now.loaded_after(intake.after).filter(with_rows) {
                 only_repeats &= is_repeat(new.batch());
                 let is_overtaken = |latest: &Delivery| latest.batch() != new.batch() && latest.rank > new.rank;
+                // A cursor's rows may come under any batch id, and a batch under `append` may grow.
+                let is_not_before =
+                    |old: &Delivery| !filter.by_stamp && old.staged.batch_order >= new.staged.batch_order;
                 let is_unchanged = |latest: &Delivery| latest.staged.content_digest == new.staged.content_digest;
                 if before.latest().is_some_and(is_overtaken) || Some(new.staged.staged_at) < stamp {
                     found = Some((new, "was backfilled"));
                 } else if intake.is_direct && new.state != State::Held {
                     found = Some((new, "left bronze before the model took it"));
-                } else if filter.by_stamp || before.latest().is_some_and(is_unchanged) {
-                } else if new.staged.position.as_ref().is_some_and(super::position::Position::has_late_rows) {
+                } else if filter.by_stamp && !filter.combines {
+                } else if before.standing().filter(with_rows).any(is_not_before) && !is_repeat(new.batch()) {
+                    found = Some((new, "was added to"));
+                } else if before.latest().is_some_and(is_unchanged) {
+                } else if !filter.by_stamp && new.staged.position.as_ref().is_some_and(Position::has_late_rows) {
                     found = Some((new, "has rows that committed late"));
                 } else if others().filter_map(|other| other.standing().rfind(with_rows)).any(|it| trails(new, it)) {
                     found = Some((new, "trails another pipeline"));

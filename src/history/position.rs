@@ -43,6 +43,9 @@ pub struct Stretch {
     /// It let in a row at or below the mark of `start`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_late_rows: bool,
+    /// The lowest value of the rows that it let in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lowest_new: Option<Mark>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +100,27 @@ pub struct SeenFile {
 impl Position {
     pub fn has_late_rows(&self) -> bool {
         self.stretch().is_some_and(|stretch| stretch.continues && stretch.has_late_rows)
+    }
+
+    /// Whether the source still had the rows of `earlier`, a read from the same watermark. One that purges loses its
+    /// oldest rows first.
+    pub fn stands_in_for(&self, earlier: &Self) -> bool {
+        let lowest = |position: &Self| position.stretch()?.lowest_new.map(Mark::rank);
+        lowest(earlier).is_none_or(|then| lowest(self).is_some_and(|now| now <= then))
+    }
+
+    /// The files that it landed, if it is a drop's.
+    pub fn files(&self) -> Option<Vec<&SeenFile>> {
+        match &self.progress {
+            Progress::Files(files) => Some(files.iter().filter(|file| file.landed).collect()),
+            Progress::Watermark(_) => None,
+        }
+    }
+
+    pub fn keep_files(&mut self, origins: &[&str]) {
+        if let Progress::Files(files) = &mut self.progress {
+            files.retain(|file| origins.contains(&file.origin.as_str()));
+        }
     }
 
     pub fn stretch(&self) -> Option<&Stretch> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    domain::{AttemptId, Checksummer, Error, Result},
+    domain::{AttemptId, Checksummer, Error, Reason, Result},
     lake::manifest::StoredFile,
     runtime::{
         activity::{Meter, Work},
@@ -82,7 +82,9 @@ impl Attempt<'_> {
 }
 
 fn damaged(url: &str, how: &str) -> Error {
-    Error::refused(format!("{url} {how}")).with_remedy("run this batch again, which writes a new attempt")
+    Error::refused(format!("{url} {how}"))
+        .because(Reason::Damaged)
+        .with_remedy("run this batch again, which writes a new attempt")
 }
 
 /// A file being written. Dropping it unfinished discards it.

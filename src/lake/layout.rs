@@ -16,7 +16,7 @@ use crate::{
     storage::Lake,
 };
 
-const MANIFEST: &str = "manifest.json";
+pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const RECEIPT: &str = "receipt.json";
 
 /// One pipeline's part of the ingest and stage lakes.

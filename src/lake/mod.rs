@@ -5,6 +5,7 @@ mod document;
 mod layout;
 pub mod manifest;
 pub mod notes;
+mod pending;
 mod receipts;
 mod survey;
 mod unrecorded;

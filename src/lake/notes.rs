@@ -68,13 +68,3 @@ pub struct Backfilling {
 impl Note for Backfilling {
     const FILE: &str = "_backfill.json";
 }
-
-/// The deliveries of a cursor source that have been extracted and may not have loaded, oldest first.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Pending {
-    pub deliveries: Vec<(BatchId, AttemptId)>,
-}
-
-impl Note for Pending {
-    const FILE: &str = "_pending.json";
-}

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::{
     PipelineFolder, Receipts,
     document::unless_damaged,
@@ -64,12 +66,13 @@ impl<'a> Search<'a> {
             let mut receipts = Vec::new();
             for copy in self.unknown_copies(log, &known)? {
                 match copy {
-                    Copy::Current(copy) if copy.table == *log.table => {
-                        for commit in copy.commits.into_iter().filter(|commit| commit.seq > head) {
+                    // A table that took over another's history has that one's copies, for the gaps in its own log.
+                    Copy::Current(copy) => {
+                        let reach = if copy.table == *log.table { u64::MAX } else { last };
+                        for commit in copy.commits.into_iter().filter(|it| it.seq > head && it.seq <= reach) {
                             found.entry(commit.seq).or_insert(commit);
                         }
                     }
-                    Copy::Current(_) => {}
                     Copy::Version1(receipt) => receipts.push(receipt),
                 }
             }
@@ -90,7 +93,7 @@ impl<'a> Search<'a> {
         Ok(commits)
     }
 
-    /// A pipeline that is none of `others` and has receipts for the table.
+    /// Another pipeline that has receipts for the table.
     pub fn other_pipeline(&self) -> Result<Option<Slug>> {
         let Some((own, _)) = self.logs.first() else { return Ok(None) };
         for name in own.folder.ingest.folders(own.folder.domain.as_str())? {
@@ -104,8 +107,8 @@ impl<'a> Search<'a> {
         Ok(None)
     }
 
-    /// The table that the pipeline loaded last, if that is another.
-    pub fn other_table(&self) -> Result<Option<Ident>> {
+    /// Of the pipeline's other tables, the one that it wrote last, and when.
+    pub fn other_table(&self) -> Result<Option<(Option<Timestamp>, Ident)>> {
         let mut found = Vec::new();
         for (own, _) in &self.logs {
             for table in own.other_tables()? {
@@ -115,7 +118,7 @@ impl<'a> Search<'a> {
                 found.push((last, table));
             }
         }
-        Ok(found.into_iter().max().map(|(_, table)| table))
+        Ok(found.into_iter().max())
     }
 
     /// The receipts beside those attempts that `known` does not name.

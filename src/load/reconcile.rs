@@ -24,6 +24,8 @@ impl<'a> Loader<'a> {
             let mut recorded = search.unrecorded(&loader.history, loader.run, &mut || loader.target.contents(None))?;
             if loader.history.head() == 0 && recorded.is_empty() {
                 recorded = loader.inherited(&search, receipts, names, occasion)?;
+            } else {
+                loader.refuse_going_back(&search, recorded.last().or(loader.history.commits().last()))?;
             }
             let own_names = Vec::from_iter([pipeline].into_iter().chain(names));
             let has_table = loader.target.describe()?.is_some();
@@ -49,6 +51,16 @@ impl<'a> Loader<'a> {
         Ok(search)
     }
 
+    /// A pipeline that has moved on to another table has loads there that this one will never get.
+    fn refuse_going_back(&self, search: &Search<'_>, last: Option<&Commit>) -> Result<()> {
+        let is_newer = |(at, _): &(_, _)| *at > last.map(|commit| commit.at) && !self.policy.force;
+        let Some((_, newer)) = search.other_table()?.filter(is_newer) else { return Ok(()) };
+        let (table, newer) = (&self.policy.table, newer.as_str());
+        Err(Error::config(format!("the pipeline has loaded BRONZE.{newer} since it last loaded {table}")).with_remedy(
+            format!("keep `table: {newer}`, or `replay` into a new name, or pass --force to go on without those loads"),
+        ))
+    }
+
     /// A table with no history may have one under another name. Starting afresh would quietly leave those rows behind.
     fn inherited(
         &mut self,
@@ -58,10 +70,10 @@ impl<'a> Loader<'a> {
         occasion: Occasion,
     ) -> Result<Vec<Commit>> {
         let table = &self.policy.table;
-        if let Some(other) = search.other_pipeline()?.filter(|_| !self.policy.force) {
+        if let Some(other) = search.other_pipeline()? {
             return Err(History::belongs_to(&other, table));
         }
-        match search.other_table()? {
+        match search.other_table()?.map(|(_, table)| table) {
             Some(old) if occasion.is_replay => {
                 let search = self.search(Receipts { table: &old, ..receipts }, names, occasion)?;
                 search.unrecorded(&History::default(), self.run, &mut || Ok(Default::default()))

@@ -9,7 +9,6 @@ use crate::{
     lake::{
         Attempt, PipelineFolder,
         manifest::{FORMAT_VERSION, IngestFile, IngestManifest},
-        notes::Pending,
     },
 };
 
@@ -28,6 +27,8 @@ pub fn extract(
 ) -> Result<Extracted> {
     let (batch, extracted_at) = (folder.ingested(request.batch), Timestamp::now());
     let (earlier, own) = (batch.newest()?, history.of_batch(request.batch).next());
+    // The batch's copy is about to be replaced, and may be the only sound one.
+    earlier.iter().try_for_each(|earlier| batch.mend(&earlier.attempt))?;
     let first_extracted = own.map(|own| own.staged.batch_order).or(earlier.as_ref().map(|it| it.batch_order));
     let batch_order = request.window.map(|window| window.end).or(first_extracted).unwrap_or(extracted_at);
     let attempt = batch.attempt(&AttemptId::after(earlier.as_ref().map(|earlier| &earlier.attempt)));
@@ -66,15 +67,23 @@ pub fn extract(
         ranks_at,
         position: progress.map(|progress| history.cursor().position(extracted_at, progress)),
     };
-    // Noted first, so that no finished extract can be forgotten.
-    if manifest.position.is_some() {
-        folder.change_note(|pending: &mut Pending| {
-            pending.deliveries.retain(|(_, other)| *other != attempt.id && history.of_attempt(other).is_none());
-            pending.deliveries.push((request.batch.clone(), attempt.id.clone()));
-        })?;
-    }
-    batch.publish(&manifest)?;
+    if manifest.position.is_some() { folder.publish_pending(&manifest, history) } else { batch.publish(&manifest) }?;
     Ok(Extracted { manifest, reused: false })
+}
+
+/// A drop's delivery of only the files that `origins` name, in an attempt of its own.
+pub fn extract_part(
+    folder: PipelineFolder<'_>,
+    whole: &IngestManifest,
+    origins: &[&str],
+    history: &History,
+) -> Result<IngestManifest> {
+    let (batch, mut part) = (folder.ingested(&whole.batch_id), whole.clone());
+    part.files.retain(|file| origins.contains(&file.origin.as_str()));
+    part.position.iter_mut().for_each(|position| position.keep_files(origins));
+    let newest = batch.newest()?.map(|newest| newest.attempt);
+    let part = carry(folder, part, &batch.attempt(&AttemptId::after(newest.as_ref())))?;
+    folder.publish_pending(&part, history).map(|()| part)
 }
 
 /// A refused attempt may stand in front of the one to keep, and a batch's manifest never moves back.

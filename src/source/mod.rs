@@ -17,7 +17,7 @@ mod watermark;
 
 use std::path::Path;
 
-pub use extract::extract;
+pub use extract::{extract, extract_part};
 pub use file::{FileSource, Listed};
 use jiff::tz::TimeZone;
 use watermark::Watermark;

@@ -119,10 +119,11 @@ impl Target for SqlTarget<'_> {
     }
 }
 
-/// Gives how many rows the warehouse says it deleted. TRUNCATE does not say.
+/// Gives how many rows it deleted.
 fn remove(session: &mut dyn Session, table: &TableName, removal: &Removal) -> Result<u64> {
     if removal.is_everything {
-        return session.execute(&format!("TRUNCATE TABLE {table}")).map(|_| 0);
+        let rows = session.count_rows(table)?;
+        return session.execute(&format!("TRUNCATE TABLE {table}")).map(|_| rows);
     }
     let batches = Vec::from_iter(removal.batches.iter().map(String::as_str));
     let deliveries = Vec::from_iter(removal.deliveries.iter().map(|(batch, attempt)| (batch.as_str(), attempt)));

@@ -22,14 +22,15 @@ const BATCHES_NAMED: usize = 5;
 
 /// What a build may ask of the lake and of the pipelines.
 pub trait Archive: Sync {
-    /// Makes `into` anew, with the rows that these deliveries of a bronze table had. It sends DDL.
+    /// Makes `into` anew, with the rows that these deliveries of a bronze table had. It sends DDL, and
+    /// gives how many it copied.
     fn recall(
         &self,
         session: &mut dyn Session,
         bronze: (&TableName, &History),
         deliveries: &[&Delivery],
         into: &TableName,
-    ) -> Result<()>;
+    ) -> Result<u64>;
 
     /// When a batch id's window ends, for the pipeline that loads `bronze`.
     fn window_end(&self, bronze: &TableName, batch: &str) -> Option<Timestamp>;
@@ -107,9 +108,8 @@ impl Recalled {
             TableName::new(&reader.database, Schema::Ops, Ident::exact(format!("RECALLED_{}", pair.to_uppercase())));
         let batches = first_few(BTreeSet::from_iter(deliveries.iter().map(|delivery| delivery.batch())));
         tracing::info!("{} no longer has batch {batches}, which comes from the lake", past.bronze.label());
-        archive.recall(session, (past.bronze, &past.history), deliveries, &table)?;
+        let rows = archive.recall(session, (past.bronze, &past.history), deliveries, &table)?;
         let relation = session.relation(&table)?.ok_or_else(taken_over)?;
-        let rows = session.count_rows(&table)?;
         Ok(Self { table, relation, deliveries: deliveries.iter().map(|it| (it.id, it.loaded)).collect(), rows })
     }
 
@@ -174,7 +174,13 @@ pub fn refuse_leaving_sources(
         let history = Ledger::of(bronze).history(session)?;
         let relation = session.relation(bronze)?;
         let contents = relation.map(|relation| ops::contents(session, bronze, &relation, None)).transpose()?;
-        let lost = BTreeSet::from_iter(history.absent(&contents.unwrap_or_default()).into_iter().map(Delivery::batch));
+        let mut absent = history.absent(&contents.unwrap_or_default());
+        // A pipeline's history may have moved to another table.
+        for successor in still_read {
+            let moved = Ledger::of(successor).history(session)?;
+            absent.retain(|delivery| moved.of_attempt(&delivery.staged.ingest_attempt).is_none());
+        }
+        let lost = BTreeSet::from_iter(absent.into_iter().map(Delivery::batch));
         if !lost.is_empty() {
             return Err(would_lose(table, &format!("{} no longer has batch {}", bronze.label(), first_few(lost))));
         }

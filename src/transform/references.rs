@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 use sqlparser::{
     ast::visit_relations,
     dialect::SnowflakeDialect,
-    keywords::Keyword,
+    keywords::{Keyword, RESERVED_FOR_TABLE_ALIAS},
     parser::Parser,
     tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
@@ -44,6 +44,30 @@ pub fn read(rendered: Rendered, compiler: &Compiler<'_>) -> Result<Statement> {
     }
     reads.retain(|table| scope.clients.iter().any(|client| *client.database == table.database));
     Ok(Statement { sql, reads, combines_rows: combines_rows(&tokens) })
+}
+
+/// Puts `rows`, a table or a subquery, wherever `sql` reads `table`, under that table's own name. Text stays as it is.
+pub fn redirect(sql: &str, table: &TableName, rows: &str) -> Result<String> {
+    let tokenize = |sql: &str| {
+        let tokens = Tokenizer::new(&SnowflakeDialect, sql).with_unescape(false).tokenize();
+        tokens.map_err(|cause| Error::config(format!("not valid SQL: {cause}")))
+    };
+    let (tokens, name, mut redirected) = (tokenize(sql)?, tokenize(&table.to_string())?, String::new());
+    let mut rest = &tokens[..];
+    while let Some((first, after_first)) = rest.split_first() {
+        let Some(after) = rest.strip_prefix(&name[..]) else {
+            redirected += &first.to_string();
+            rest = after_first;
+            continue;
+        };
+        redirected += &match after.iter().find(|token| !matches!(token, Token::Whitespace(_))) {
+            Some(Token::Period) => table.table.to_string(),
+            Some(Token::Word(next)) if !RESERVED_FOR_TABLE_ALIAS.contains(&next.keyword) => rows.to_owned(),
+            _ => format!("{rows} AS {}", table.table),
+        };
+        rest = after;
+    }
+    Ok(redirected)
 }
 
 fn combines_rows(tokens: &[TokenWithSpan]) -> bool {

@@ -72,7 +72,7 @@ fn every_source_goes_on_from_where_it_was() {
     run(project, "drop", DAY3).exits(99);
     assert_eq!(ids(project, "BRONZE.SRC_MARKED"), "1 1 2 3 4 5");
     assert_eq!(ids(project, "BRONZE.SRC_COUNTED"), "1 2 2 3 3", "the reset still counts");
-    assert_eq!(ids(project, "BRONZE.SRC_WAITING"), "1 2 5", "what was only staged is the source's to give again");
+    assert_eq!(ids(project, "BRONZE.SRC_WAITING"), "1 2 3 4 5", "what was only staged has loaded first");
 
     run(project, "appended", DAY2).succeeds();
     run(project, "sheet", DAY1).succeeds();

@@ -212,12 +212,12 @@ fn a_lost_stage_and_warehouse_come_back_from_ingest() {
 
 #[test]
 #[ignore = "needs LocalStack and the mocked Snowflake: run tests/run"]
-fn a_load_into_an_existing_table_takes_eight_statements() {
+fn a_load_into_an_existing_table_takes_ten_statements() {
     let project = Project::on_snowflake();
     project.pipeline(json!({}));
     project.run(DAY1, "id\n1\n").succeeds();
     let before = project.cloud().verbs().len();
     project.steps(&["extract", "stage", "load"], DAY2, "id\n2\n").succeeds();
     let sent = project.cloud().verbs().split_off(before);
-    assert_eq!(sent, ["SELECT", "BEGIN", "UPDATE", "SELECT", "DELETE", "COPY", "INSERT", "COMMIT"]);
+    assert_eq!(sent, ["SELECT", "SELECT", "SELECT", "BEGIN", "UPDATE", "SELECT", "DELETE", "COPY", "INSERT", "COMMIT"]);
 }

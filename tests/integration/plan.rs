@@ -46,7 +46,9 @@ fn the_plan_is_what_a_run_sends() {
     let attempt = regex::Regex::new(r"\d{8}T\d{6}\.\d+Z-[0-9a-f]{8}").unwrap();
     let comparable = |sql: &str| attempt.replace_all(sql.split(" VALUES ").next().unwrap(), "{attempt}").into_owned();
     let sent = project.cloud().sent().into_iter().map(|sql| comparable(&sql));
-    let mut sent = sent.filter(|sql| !sql.contains("INFORMATION_SCHEMA") && !sql.starts_with("CREATE SCHEMA"));
+    // A plan has no ledger to take ranks from.
+    let left_out = ["INFORMATION_SCHEMA", "CREATE SCHEMA", r#"INSERT INTO "MEDALIST_RANKS""#];
+    let mut sent = sent.filter(|sql| !left_out.iter().any(|part| sql.contains(part)));
 
     let plan = |batch| project.medalist(&["plan", "--json", "--batch-id", batch]).succeeds().summary()["plan"].clone();
     let first = plan(DAY1);

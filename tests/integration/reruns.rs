@@ -188,7 +188,7 @@ fn a_correction_whose_earlier_versions_are_gone_for_good_is_refused() {
     project.medalist(&["prune", "--yes"]).succeeds();
     project.run(DAY2, "id,v,x\n2,1,other\n").exits(65).says(&["earlier versions are gone", "--force"]);
     project.medalist(&["transform", "--force"]).succeeds();
-    assert_eq!(texts(project, "SILVER.T"), "withdrawn other");
+    assert_eq!(texts(project, "SILVER.T"), "other");
 }
 
 #[test]
@@ -314,4 +314,36 @@ fn a_keyed_model_over_a_view_of_a_truncating_table_follows_corrections_and_backf
     project.lose_warehouse();
     project.medalist(&["replay"]).succeeds();
     assert_eq!(texts(project, "GOLD.FCT_T"), "a fixed c");
+}
+
+#[test]
+fn force_does_not_pass_a_rename_and_a_table_is_not_gone_back_to() {
+    let project = &Project::new();
+    let named = |name: &str, table: &str| {
+        let pipeline = json!({"source": {"type": "file", "path": "data/{batch_id}.csv"}, "table": table});
+        project.client("acme", &json!({"pipelines": {name: pipeline}}));
+    };
+    named("t", "A");
+    project.run(DAY1, "id\n1\n").succeeds();
+    named("t", "B");
+    project.medalist(&["replay"]).succeeds();
+    project.run(DAY2, "id\n2\n").succeeds();
+    named("t", "A");
+    project.run(DAY3, "id\n3\n").exits(2).says(&["has loaded BRONZE.B since"]);
+
+    named("u", "B");
+    project.lose_warehouse();
+    project.medalist(&["run", "--batch-id", DAY3, "--force"]).exits(2).says(&["renamed_from: t"]);
+}
+
+#[test]
+fn a_replay_brings_back_nothing_that_a_cursor_has_truncated() {
+    let project = &Project::new();
+    drop_pipeline(project, "0s", json!({"strategy": "truncate_insert"}));
+    for (id, day) in (1..).zip([DAY1, DAY2, DAY1]) {
+        deliver(project, &format!("{id}.csv"), id);
+        project.step("run", day).succeeds();
+    }
+    project.medalist(&["replay"]).succeeds();
+    assert_eq!(project.rows("SELECT ID FROM BRONZE.SRC_T"), ["3"]);
 }

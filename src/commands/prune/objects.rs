@@ -6,7 +6,7 @@ use super::{Pruner, Removal};
 use crate::{
     domain::{AttemptId, BatchId, Error, Result},
     history::{Contents, Delivery, Layer},
-    lake::{BatchObjects, PipelineFolder, notes::Pending},
+    lake::{BatchObjects, PipelineFolder},
     storage::{Entry, Lake},
     target::Target,
 };
@@ -34,7 +34,8 @@ impl<'a> Pruner<'a, '_> {
 
     /// Manifests and receipts stay, so that a replay still restores the ledger and the source's position.
     fn prune_ingest(&mut self, folder: PipelineFolder<'_>) -> Result<()> {
-        let (history, pending) = (self.history, folder.note::<Pending>()?.deliveries);
+        let history = self.history;
+        let pending = if folder.is_incremental { folder.pending(history)? } else { Vec::new() };
         let batches = folder.ingest_objects()?;
         let is_in_use = |id: &AttemptId, entries: &[Entry]| {
             history.of_attempt(id).is_some()

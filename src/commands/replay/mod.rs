@@ -6,7 +6,7 @@ pub use preview::{Change, preview};
 
 use super::Range;
 use crate::{
-    domain::{Error, ErrorKind, Result},
+    domain::{Error, ErrorKind, Reason, Result},
     engine::{BatchRun, Engine, Feed, Status, Step, Summary, dbt, migrations, place},
     history::{Delivery, History, State},
     load::Loader,
@@ -29,8 +29,10 @@ pub fn replay(engine: Engine<'_>, range: &Range, summary: &mut Summary) -> Resul
 }
 
 fn nothing_to_replay() -> Error {
-    Error::no_data("ingest has no loaded batch that was asked for")
-        .with_remedy("check --env and the range; a batch that never loaded needs `medalist run` or `backfill`")
+    Error::no_data("ingest has no loaded batch that was asked for").with_remedy(
+        "check --env and the range. A renamed pipeline needs `renamed_from`, and a batch that never loaded needs \
+         `medalist run` or `backfill`",
+    )
 }
 
 /// By rank. What bronze is owed comes back whatever the range, since nothing else may load before it.
@@ -78,7 +80,11 @@ fn replay_delivery(
         true => "its ingest was pruned".to_owned(),
         false => match engine.restore(feed, loader, delivery, true) {
             Err(error) if error.kind() == ErrorKind::Refused && delivery.state == State::Abandoned => error.message(),
-            Err(error) if error.kind() == ErrorKind::Refused && is_owed && engine.options.force => error.message(),
+            Err(error) if error.kind() == ErrorKind::Refused && engine.options.force => error.message(),
+            // Running the batch again would read nothing again, or be refused.
+            Err(error) if error.is(Reason::Damaged) && (is_owed || delivery.staged.position.is_some()) => {
+                return Err(error.with_remedy("restore it from the bucket's versions, or pass --force to leave it out"));
+            }
             Err(error) if error.kind() == ErrorKind::Refused && is_owed => {
                 return Err(error.or_else_remedy("go on without those rows by passing --force"));
             }

@@ -48,7 +48,7 @@ pub fn preview(engine: Engine<'_>, range: &Range) -> Result<Vec<Change>> {
             };
             let change = match tally.rows {
                 _ if batch.deliveries.iter().any(|delivery| delivery.is_ingest_pruned) => "pruned",
-                _ if batch.deliveries.iter().all(|it| is_settled(it)) && tally.agrees_with(batch) => "unchanged",
+                _ if batch.deliveries.iter().all(is_settled) && tally.agrees_with(batch) => "unchanged",
                 0 => "restore",
                 _ => "repair",
             };

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    domain::{Error, Result, Slug},
-    engine::{Scope, Site},
+    domain::{Error, ErrorKind, Result, Slug},
+    engine::{Engine, Scope, Site, Summary},
     history::{Change, History, Mark, position::SeenFile},
     project::{Client, Pipeline},
     target::Target,
@@ -47,7 +47,8 @@ pub fn show(scope: &Scope<'_>, site: &Site<'_>) -> Result<Vec<State>> {
 }
 
 /// Makes the chosen pipeline's next batch start over, or start at `to`. No table changes.
-pub fn reset(scope: &Scope<'_>, site: &Site<'_>, to: Option<Mark>) -> Result<()> {
+pub fn reset(engine: Engine<'_>, to: Option<Mark>, summary: &mut Summary) -> Result<()> {
+    let Engine { scope, site, .. } = engine;
     let chosen: Vec<_> = scope.pipelines.iter().filter(|(_, pipeline)| pipeline.source.cursor().is_some()).collect();
     let (client, pipeline) = match chosen[..] {
         [one] => *one,
@@ -58,7 +59,13 @@ pub fn reset(scope: &Scope<'_>, site: &Site<'_>, to: Option<Mark>) -> Result<()>
         let error = Error::config(format!("pipeline {} remembers files, not a watermark", pipeline.name));
         return Err(error.with_remedy("leave out --to"));
     }
-    let mut loader = site.feed_without_stage(client, pipeline)?.loader(None, false, false)?;
+    // What was extracted from the old position could not load afterwards, and the source may no longer have it.
+    let feed = site.feed_without_stage(client, pipeline)?;
+    engine.prepare(feed, None, &[], summary).map_err(|error| match error.kind() {
+        ErrorKind::Refused => error.with_remedy("settle that with `medalist run` first"),
+        _ => error,
+    })?;
+    let mut loader = feed.loader(None, false, false)?;
     let reset = |history: &History| Change::Reset { epoch: history.cursor().epoch + 1, to };
     loader.record(&pipeline.name, reset)?;
     tracing::info!("the position of {} is reset; bronze keeps its rows, so those read again land again", pipeline.name);

@@ -3,7 +3,7 @@
 use super::Verifier;
 use crate::{
     domain::{Error, ErrorKind, Reason, Result},
-    history::{Delivery, History, SourceKind, position::SideFile},
+    history::{Delivery, History, SourceKind, State, position::SideFile},
     lake::{
         Attempt,
         manifest::{StageManifest, StoredFile},
@@ -12,6 +12,9 @@ use crate::{
 
 impl Verifier<'_> {
     pub(super) fn check_ingest(&mut self, delivery: &Delivery) -> Result<()> {
+        if delivery.state == State::Abandoned {
+            return Ok(());
+        }
         let (feed, batch, attempt) = (self.feed, delivery.batch(), &delivery.staged.ingest_attempt);
         let (folder, may_be_gone) = (feed.folder.of(delivery).ingested(batch), !delivery.can_come_back());
         let problem = match folder.manifest(attempt) {

@@ -114,7 +114,7 @@ impl Verifier<'_> {
         let strays = found.foreign().iter().chain(withdrawn.map(|(name, tally)| (name, &tally.rows)));
         for (batch, rows) in strays.filter(|_| is_whole) {
             let problem = format!("{} has {} that no load put there", table.label(), count(*rows, "row"));
-            let repair = "delete them; if they are another loader's, verify with --from".to_owned();
+            let repair = "if they are another loader's, keep them and verify with --from".to_owned();
             self.differs(batch, "bronze", problem, repair);
         }
         Ok(self.proof)

@@ -310,7 +310,9 @@ impl Simulation {
             let (stamp, day) = (staged.staged_at, day_of(&staged.batch));
             self.rows_of(&staged.ingest_attempt).iter().map(move |row| (stamp, day, row.id))
         };
-        if *through == 0 || Intake::setback(&[intake], Filter { by_stamp: true, repeats_safely: false }).is_some() {
+        if *through == 0
+            || Intake::setback(&[intake], Filter { by_stamp: true, combines: false, repeats_safely: false }).is_some()
+        {
             kept = history.standing().filter(|it| it.rows() > 0).flat_map(|it| stamped(&it.staged)).collect();
         } else {
             let passed = kept.iter().map(|(stamp, ..)| *stamp).max();

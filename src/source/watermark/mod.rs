@@ -105,6 +105,7 @@ impl Watermark {
             bound,
             end: Checkpoint::default(),
             has_late_rows: false,
+            lowest_new: None,
         };
         Ok(Tracker::new(self.clone(), stretch, landed))
     }

@@ -96,6 +96,7 @@ impl Tracker {
         if digest.is_some_and(|digest| self.landed.take(digest)) {
             return Ok(false);
         }
+        self.stretch.lowest_new = self.stretch.lowest_new.into_iter().chain(mark).min_by_key(|mark| mark.rank());
         if self.stretch.start.rank().is_some_and(|start| rank <= start) {
             self.stretch.has_late_rows = true;
             if let Some(ranks) = self.disturbed.as_mut().filter(|ranks| ranks.last() != Some(&(rank as u64))) {

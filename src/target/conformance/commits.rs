@@ -32,7 +32,7 @@ fn commit(seq: u64) -> Commit {
 fn replace(site: &Site, commit: &Commit, expected: u64, claimed: u64) -> Result<bool> {
     site.staged(Compression::Zstd, &[&["1,a", "2,b"]], |batch| {
         let mut manifest: StageManifest = batch.manifest.clone();
-        (manifest.parts[0].rows, manifest.rows.staged) = (claimed, claimed);
+        (manifest.parts[0].rows, manifest.rows.read, manifest.rows.staged) = (claimed, claimed, claimed);
         let rows = StagedBatch { attempt: batch.attempt.clone(), manifest: &manifest };
         let removal = Removal { batches: ["b".to_owned()].into(), rows: expected, ..Removal::default() };
         let write = Write { commits: std::slice::from_ref(commit), removal: &removal, rows: Some(&rows) };

@@ -52,8 +52,8 @@ static COLUMNS: [(&str, &str); 27] = [
     ("DETAILS", TEXT),
 ];
 
-/// Keeps a statement well under a megabyte.
-const ROWS_AT_ONCE: usize = 200;
+/// A statement ends with the row that takes it past this. A file drop's rows can be long.
+const BYTES_AT_ONCE: usize = 200_000;
 
 /// What a load has no column for.
 #[derive(Serialize, Deserialize)]
@@ -111,9 +111,12 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn record(&self, session: &mut dyn Session, commits: &[Commit]) -> Result<()> {
-        commits.chunks(ROWS_AT_ONCE).try_for_each(|some| {
-            super::insert(session, &self.name, &COLUMNS, &Vec::from_iter(some.iter().map(|commit| self.row(commit))))
-        })
+        let (rows, mut bytes) = (Vec::from_iter(commits.iter().map(|commit| self.row(commit))), 0);
+        let is_full = |row: &Vec<String>| {
+            bytes += row.iter().map(String::len).sum::<usize>();
+            bytes >= BYTES_AT_ONCE && std::mem::take(&mut bytes) > 0
+        };
+        rows.split_inclusive(is_full).try_for_each(|some| super::insert(session, &self.name, &COLUMNS, some))
     }
 
     fn own_rows(&self) -> String {

@@ -63,11 +63,12 @@ impl<'a> Build<'a> {
         // Read first and recorded last, so that the mark never claims a load that the rows lack.
         let taken = self.available(session)?;
         let (definition, run) = (self.definition(), self.options.run);
-        let entry = |action| Entry { action, definition: &definition, foreign_rows: None, run };
+        let foreign = self.foreign_digest(session)?;
+        let entry = |action| Entry { action, definition: &definition, foreign_rows: foreign.as_deref(), run };
         let is_current = self.builds.finished().is_some_and(|build| build.definition == definition);
         let table = self.existing.take_if(|found| !found.is_view);
         let increment = match (&table, &self.model.incremental_sql) {
-            (Some(_), Some(sql)) => self.increment(session, sql, &taken)?,
+            (Some(_), Some(sql)) => self.increment(session, sql, &taken, foreign.as_deref())?,
             _ => Increment::Rebuild,
         };
         let change = match (&table, increment) {
@@ -156,6 +157,7 @@ impl<'a> Build<'a> {
         session: &mut dyn Session,
         select: &'a str,
         taken: &BTreeMap<TableName, Taken>,
+        foreign: Option<&str>,
     ) -> Result<Increment<'a>> {
         let (model, config) = (self.model, &self.model.config);
         if self.options.full_refresh || config.full_refresh == Some(true) {
@@ -176,7 +178,10 @@ impl<'a> Build<'a> {
         // A filter on the table's own maximum matches nothing while it is empty.
         let select = if session.count_rows(&self.node.table)? == 0 { &model.sql } else { select };
         let Some(cause) = setback.map(|setback| setback.cause).or(self.rebuilt_input(session)?) else {
-            return Ok(Increment::Select(select));
+            // Other loaders' rows have no rank to go by. A model that alone still has some of them goes by its filter.
+            let has_others = foreign.is_some() && self.log.foreign_rows(session)?.as_deref() != foreign;
+            let rebuilds = has_others && self.builds.ever_finished && self.guard_rebuild(session).is_ok();
+            return Ok(if rebuilds { Increment::Rebuild } else { Increment::Select(select) });
         };
         match self.guard_rebuild(session) {
             Ok(()) => {
@@ -194,6 +199,13 @@ impl<'a> Build<'a> {
                  add only what its filter lets through",
             )),
         }
+    }
+
+    /// Changes when the rows that other loaders have put in its sources do.
+    fn foreign_digest(&mut self, session: &mut dyn Session) -> Result<Option<String>> {
+        let sources = if self.model.accumulates() { self.sources(session)? } else { Vec::new() };
+        let digests = Vec::from_iter(self.pasts(session, &sources)?.iter().filter_map(Past::foreign_digest));
+        Ok((!digests.is_empty()).then(|| digests.join(" ")))
     }
 
     fn rebuilt_input(&self, session: &mut dyn Session) -> Result<Option<String>> {

@@ -29,6 +29,7 @@ pub struct Model {
     pub(super) incremental_sql: Option<String>,
     /// Both, with the models between it and bronze written out, so that other rows can be put in bronze's place.
     pub(super) from_bronze: Option<(String, String)>,
+    combines_rows: bool,
     config: config::Config,
 }
 
@@ -45,6 +46,7 @@ impl Model {
         let added = added_text(&self.sql, self.incremental_sql.as_deref().unwrap_or_default());
         Filter {
             by_stamp: added.to_uppercase().contains(DATE_TO_WAREHOUSE),
+            combines: self.combines_rows,
             repeats_safely: !self.config.unique_key.is_empty() && self.config.strategy != config::Strategy::Append,
         }
     }
@@ -104,7 +106,13 @@ pub(super) fn compile(compiler: &Compiler<'_>, table: &TableName, file: SqlFile)
     let reads: Vec<TableName> = statement.reads.into_iter().collect();
     check_layers(table, &reads).map_err(in_file)?;
 
-    let model = Model { sql: statement.sql, incremental_sql, from_bronze: None, config };
+    let model = Model {
+        sql: statement.sql,
+        incremental_sql,
+        from_bronze: None,
+        combines_rows: statement.combines_rows,
+        config,
+    };
     let mut node = Node::new(compiler.client.name, table.clone(), reads, file.path, Kind::Model(Box::new(model)));
     node.warning = (table.schema == Schema::Silver && statement.combines_rows)
         .then(|| format!("{} joins or aggregates, which belongs in gold: silver keeps one source's rows", node.origin));

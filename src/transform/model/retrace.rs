@@ -12,6 +12,7 @@ use crate::{
     transform::{
         Node,
         past::{Archive, Past, Recalled},
+        references::redirect,
     },
 };
 
@@ -53,10 +54,10 @@ pub fn retrace(
     let mut is_empty = true;
     for changes in turns {
         changes.into_iter().for_each(|(index, filter)| shown[index] = filter);
-        let mut select = if is_empty { whole } else { later }.replace(&node.table.to_string(), &scratch.to_string());
+        let mut select = redirect(if is_empty { whole } else { later }, &node.table, &scratch.to_string())?;
         for ((past, recalled), filter) in sources.iter().zip(&shown) {
             let rows = format!(r#"(SELECT * FROM ({}) AS "PAST" WHERE {filter})"#, recalled.beside(past).0);
-            select = select.replace(&past.bronze.to_string(), &rows);
+            select = redirect(&select, past.bronze, &rows)?;
         }
         if is_empty {
             let result = increment::compute(session, &scratch, &select, &model.config)?;

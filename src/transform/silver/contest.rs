@@ -23,8 +23,6 @@ pub struct Entry<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Taken,
-    /// Some earlier rows are gone for good.
-    TakenInPart,
     /// Earlier rows must be recalled first.
     NeedsThePast,
 }
@@ -108,9 +106,6 @@ impl<'a> Contest<'a> {
             session.execute(&statements.enter_runners_up(&not(&filter)))?;
         }
         session.execute(&statements.rank())?;
-        if outcome == Outcome::TakenInPart {
-            session.execute(&statements.keep_irreplaceable())?;
-        }
         execute_all(session, statements.remove_replaced())?;
         execute_all(session, statements.add_winners()).map(|()| outcome)
     }

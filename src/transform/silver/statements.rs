@@ -162,11 +162,6 @@ QUALIFY ROW_NUMBER() OVER (PARTITION BY {} ORDER BY IFF("ORIGIN" = 'stale', 1, 0
         )
     }
 
-    /// Keeps a withdrawn winner whose key also had rows in a batch that is gone for good, since nothing can replace it.
-    pub fn keep_irreplaceable(&self) -> String {
-        format!(r#"UPDATE {RANKED} SET "ORIGIN" = 'kept' WHERE "ORIGIN" = 'stale' AND "IS_CONTESTED""#)
-    }
-
     /// Removes what the ranked rows replace, from silver and from the winners.
     pub fn remove_replaced(&self) -> [String; 2] {
         let Tables { silver, winners, .. } = self.tables;

@@ -27,7 +27,7 @@ fn two_first_loads_leave_one_copy(mut case: Case) {
         loader.finish().succeeds();
     }
     case.bronze_is_new("after both");
-    assert_eq!(case.project.rows("SELECT LOAD_NUMBER FROM OPS.LOADS ORDER BY 1"), ["1", "2"]);
+    assert_eq!(case.project.rows("SELECT COUNT(*) FROM OPS.LOADS WHERE LOAD_NUMBER = 1"), ["1"]);
 }
 
 fn a_stalled_loader_cannot_undo_a_newer_load(mut case: Case) {
@@ -43,6 +43,8 @@ fn a_stalled_loader_cannot_undo_a_newer_load(mut case: Case) {
     case.deliver();
     case.step("run").succeeds();
     hold.inspect(|begin| case.cloud().release(begin));
-    stalled.signal("CONT").finish().succeeds().says(&["a newer attempt has loaded"]);
+    // Under `append` no later delivery stands in for its rows, so it must say that they did not load.
+    let code = if case.strategy == "append" { 75 } else { 0 };
+    stalled.signal("CONT").finish().exits(code).says(&["a newer attempt has loaded"]);
     case.is_as_after_a_clean_run("after the stalled loader woke");
 }

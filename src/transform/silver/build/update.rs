@@ -42,8 +42,7 @@ impl Builder<'_> {
         // A withdrawn winner's place goes to the best of the key's other rows, wherever they are now.
         let all_ids = BTreeSet::from_iter(own_ids.union(&other_ids).copied());
         let mut find_runners_up = |session: &mut dyn Session| {
-            let gone = past.beyond_recall(&others);
-            if let Some(why) = &gone {
+            if let Some(why) = past.beyond_recall(&others) {
                 self.refuse_unless_forced(&format!(
                     "a correction withdraws rows whose earlier versions are gone: {why}"
                 ))?;
@@ -52,7 +51,7 @@ impl Builder<'_> {
                 return Ok(Outcome::NeedsThePast);
             }
             execute_all(session, ranks::enter(&past, archive, |batch| !entering.names(batch)))?;
-            Ok(if gone.is_some() { Outcome::TakenInPart } else { Outcome::Taken })
+            Ok(Outcome::Taken)
         };
         match contest.take(session, &entering, &mut find_runners_up)? {
             Outcome::NeedsThePast => Ok(Err(Wanted(all_ids))),

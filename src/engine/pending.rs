@@ -1,0 +1,142 @@
+//! A source may no longer have what an earlier run extracted and never loaded, so that goes in first.
+
+use super::{Engine, Feed, PipelineSummary, Step, Summary};
+use crate::{
+    domain::{BatchId, Error, ErrorKind, Result},
+    history::position::SeenFile,
+    lake::{PipelineFolder, manifest::IngestManifest},
+    load::{Loader, Offer},
+    source::{self, Listed},
+    stage,
+};
+
+impl<'a> Engine<'a> {
+    /// Loads the pending deliveries that go on from the cursor, or only those that were extracted before `own`.
+    pub(super) fn load_pending(
+        self,
+        Feed { client, pipeline, .. }: Feed<'a>,
+        loader: &mut Loader<'_>,
+        own: Option<&IngestManifest>,
+        steps: &[Step],
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let feed = self.site.feed_without_stage(client, pipeline)?;
+        for name in pipeline.renamed_from.iter().chain([&pipeline.name]) {
+            let folder = PipelineFolder { pipeline: name, ..feed.folder };
+            let pending = folder.note_pending(&loader.history)?;
+            for (batch, attempt) in pending.iter().take_while(|(_, it)| own.is_none_or(|own| own.attempt != *it)) {
+                let (outcome, watermark) = match folder.pending_manifest(batch, attempt) {
+                    Ok(None) => continue,
+                    Ok(Some(ingest)) if !ingest.position.iter().any(|it| loader.history.awaits(it)) => (Ok(()), None),
+                    Ok(Some(ingest)) => {
+                        let feed = self.site.feed(client, pipeline)?;
+                        let folder = PipelineFolder { pipeline: name, ..feed.folder };
+                        let outcome = Rescue { engine: self, feed, folder, loader, steps, summary }.load(&ingest);
+                        (outcome, ingest.position.filter(|position| position.stretch().is_some()))
+                    }
+                    Err(error) => (Err(error), None),
+                };
+                match (outcome, watermark, own.and_then(|own| own.position.as_ref())) {
+                    (Ok(()), ..) => {}
+                    (Err(error), ..) if error.kind() != ErrorKind::Refused => {
+                        return Err(must_load_first(error, batch));
+                    }
+                    (Err(error), ..) if self.options.force => {
+                        tracing::warn!("what was extracted for batch {batch} is given up: {}", error.message());
+                    }
+                    // The source may have been mended, which only reading it again can show.
+                    (Err(_), Some(_), None) => return Ok(()),
+                    (Err(_), Some(refused), Some(own)) if own.stands_in_for(&refused) => {}
+                    (Err(error), ..) => return Err(must_load_first(error, batch)),
+                }
+                if loader.history.of_attempt(attempt).is_none() {
+                    folder.forget_pending(attempt)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn must_load_first(error: Error, batch: &BatchId) -> Error {
+    let error = error.within(format_args!("batch {batch} was extracted and must load first"));
+    match error.kind() {
+        ErrorKind::Refused => error.or_else_remedy("pass --force to give it up, and read what the source has now"),
+        _ => error,
+    }
+}
+
+struct Rescue<'r, 'a, 'l> {
+    engine: Engine<'a>,
+    feed: Feed<'a>,
+    /// The one that has the delivery.
+    folder: PipelineFolder<'a>,
+    loader: &'r mut Loader<'l>,
+    steps: &'r [Step],
+    summary: &'r mut Summary,
+}
+
+enum Refusal {
+    Unreadable(Error),
+    NotAdmitted(Error),
+}
+
+impl Rescue<'_, '_, '_> {
+    /// Of a drop's delivery that is refused, the files that the source still has are simply due again.
+    fn load(&mut self, ingest: &IngestManifest) -> Result<()> {
+        let Some(refusal) = self.try_load(ingest)? else { return Ok(()) };
+        let (Some(files), Some(source)) = (files_of(ingest), self.feed.pipeline.source.as_files()) else {
+            let (Refusal::Unreadable(error) | Refusal::NotAdmitted(error)) = refusal;
+            return Err(error);
+        };
+        let listed = source.list(&self.feed.request(&ingest.batch_id)?)?;
+        let is_due = |file: &SeenFile| listed.iter().any(|it| it.origin == file.origin && it.version == file.version);
+        let gone = Vec::from_iter(files.into_iter().filter(|file| !is_due(file)).map(|file| file.origin.as_str()));
+        self.load_each(ingest, &gone, &listed)
+    }
+
+    /// Loads those of `origins` that can be, by halving them until the refused ones stand alone.
+    fn load_each(&mut self, whole: &IngestManifest, origins: &[&str], listed: &[Listed]) -> Result<()> {
+        let (first, second) = origins.split_at(origins.len() / 2);
+        let part = |half: &[&str]| source::extract_part(self.folder, whole, half, &self.loader.history);
+        // Both are noted before either loads, since the whole is then no longer due.
+        let halves = [first, second].into_iter().filter(|half| !half.is_empty());
+        let parts: Vec<_> = halves.map(|half| Ok((half, part(half)?))).collect::<Result<_>>()?;
+        self.folder.forget_pending(&whole.attempt)?;
+        for (half, part) in parts {
+            match (self.try_load(&part)?, half) {
+                (None, _) => continue,
+                (Some(Refusal::NotAdmitted(error)), [one]) if listed.iter().all(|it| it.origin != *one) => {
+                    return Err(error);
+                }
+                (Some(_), [one]) => tracing::info!("{one} was refused, and has since been replaced or removed"),
+                (Some(_), _) => self.load_each(&part, half, listed)?,
+            }
+            self.folder.forget_pending(&part.attempt)?;
+        }
+        Ok(())
+    }
+
+    fn try_load(&mut self, ingest: &IngestManifest) -> Result<Option<Refusal>> {
+        let (Feed { client, pipeline, site, .. }, batch) = (self.feed, &ingest.batch_id);
+        let is_refusal = |error: &Error| error.kind() == ErrorKind::Refused;
+        let stage = match stage::stage(self.folder, ingest, site.run, &pipeline.stage) {
+            Err(error) if is_refusal(&error) => return Ok(Some(Refusal::Unreadable(error))),
+            staged => staged?,
+        };
+        tracing::info!("batch {batch} was extracted and never loaded, so it loads first");
+        let offer = Offer { folder: self.folder, ingest, stage: &stage };
+        let loaded = match self.engine.load(self.feed, self.loader, offer, self.steps, self.summary) {
+            Err(error) if is_refusal(&error) => return Ok(Some(Refusal::NotAdmitted(error))),
+            loaded => loaded?,
+        };
+        let mut report = PipelineSummary::new(&client.name, &pipeline.name, batch, &pipeline.table);
+        report.count_load(&stage, &loaded);
+        self.summary.pipelines.push(report);
+        Ok(None)
+    }
+}
+
+fn files_of(ingest: &IngestManifest) -> Option<Vec<&SeenFile>> {
+    ingest.position.as_ref()?.files()
+}
