@@ -67,6 +67,8 @@ impl Session for Rehearsal {
         let count = match sql.split(' ').next() {
             Some("INSERT") => "2",
             Some("DELETE") => "0",
+            // As its empty ledger says.
+            Some("SELECT") if sql.starts_with("SELECT COUNT(*) FROM \"") && sql.contains(r#"."BRONZE"."#) => "0",
             _ => "1",
         };
         Ok(Rows { columns: Vec::new(), rows: counts.then(|| vec![Some(count.to_owned())]).into_iter().collect() })
