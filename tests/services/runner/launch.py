@@ -40,10 +40,15 @@ class Running:
         return SetupError(f"the {self.service.name} service {what}. Its log ends:\n{tail}")
 
 
+def install_all(processes: Processes) -> dict[str, Path]:
+    """Returns where each service is installed."""
+    return {service.name: service.install(processes) for service in chosen_services()}
+
+
 def start_all(processes: Processes, scratch: Path) -> tuple[list[Running], dict[str, str]]:
     """Returns the services, ready, and the variables that a test needs to use them."""
     services = chosen_services()
-    installed = {service.name: service.install(processes) for service in services}
+    installed = install_all(processes)
     ports = _choose_ports(services)
     shared = OFFLINE_ENVIRONMENT | {"MEDALIST_TEST_TLS_DIR": str(_make_certificates(scratch / "tls"))}
     exports: dict[str, str] = {}

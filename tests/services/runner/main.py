@@ -2,6 +2,7 @@
        tests/run --exec CMD...   run a command with the services up
        tests/run --serve         start the services, print `export` lines, wait to be interrupted
        tests/run --mock [ARG...] run only the mock's own tests; arguments go to pytest
+       tests/run --install       install the services, and start none
        tests/run --venv NAME     install tests/services/locks/NAME.txt and print where it is
        tests/run --chromium      find or install Chromium and print its command, a word on each line
 
@@ -51,6 +52,9 @@ def _dispatch(arguments: list[str], processes: Processes, scratch: Path) -> int:
         case ["--help" | "-h"]:
             print(__doc__, end="")
             return 0
+        case ["--install"]:
+            launch.install_all(processes)
+            return 0
         case ["--venv", name]:
             print(venvs.ensure(name, processes))
             return 0
@@ -66,7 +70,7 @@ def _dispatch(arguments: list[str], processes: Processes, scratch: Path) -> int:
         case ["--mock", *rest]:
             with _services(processes, scratch) as environment:
                 return _test_mock(rest, processes, environment)
-        case ["--venv" | "--chromium" | "--serve" | "--exec", *_]:
+        case ["--install" | "--venv" | "--chromium" | "--serve" | "--exec", *_]:
             raise SetupError(f"wrong arguments\n{__doc__}")
         case _:
             return _test(arguments, processes, scratch)
@@ -102,6 +106,8 @@ def _test(filters: list[str], processes: Processes, scratch: Path) -> int:
     (scratch / "tmp").mkdir()
     os.environ["TMPDIR"] = str(scratch / "tmp")
     os.environ.setdefault("RUST_TEST_THREADS", str(machine.test_threads()))
+    # Downloads go on while cargo has the cores. One that fails is tried again, and reported, when it is needed.
+    processes.start([str(SERVICES_DIR.parent / "run"), "--install"])
     if status := cargo.test_without_services(filters, processes):
         return status
     # The services start, and the mock's tests run, while this compiles.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from runner import SetupError, packages, venvs
+from runner import SetupError, cache, packages, venvs
 from runner.processes import Processes
 
 
@@ -189,4 +189,7 @@ def inherited_environment() -> dict[str, str]:
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "SNOWFLAKE_"))}
     direct = [kept.get("NO_PROXY") or kept.get("no_proxy"), "127.0.0.1", "localhost"]
     kept["NO_PROXY"] = kept["no_proxy"] = ",".join(filter(None, direct))
+    # Otherwise Airflow and dbt compile thousands of modules at each start. The checkout gets no bytecode.
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)
+    kept["PYTHONPYCACHEPREFIX"] = str(cache.cache_dir() / "bytecode")
     return kept
