@@ -17,7 +17,8 @@ pub fn is_word(token: &Token, words: &str) -> bool {
 
 /// The tokens from `start` on that are neither spaces nor comments, each with its index.
 pub fn meaningful(tokens: &[TokenWithSpan], start: usize) -> impl Iterator<Item = (usize, &Token)> {
-    let tokens = tokens.iter().map(|token| &token.token).enumerate().skip(start);
+    // `skip` would walk the earlier tokens, for each token of a statement.
+    let tokens = (start..).zip(tokens.get(start..).unwrap_or_default().iter().map(|token| &token.token));
     tokens.filter(|(_, token)| !matches!(token, Token::Whitespace(_)))
 }
 
