@@ -11,6 +11,8 @@ from runner.processes import Processes
 from runner.services import OFFLINE_ENVIRONMENT, inherited_environment
 
 ALL_FEATURES = ["--all-features"]
+# The default features, over the dependencies that are built already. `.ci/run` lints it over its own.
+DEFAULT_FEATURES = ["--features", "driver-crates"]
 # The unit tests are left out of the default build, which spares compiling the library a second time for them.
 INTEGRATION = ["--test", "integration"]
 # Run on both builds. The tests that only the default build has are found by comparing the two.
@@ -30,16 +32,16 @@ def test_with_services(filters: list[str], processes: Processes, environment: di
 
 
 def start_default_build(processes: Processes) -> subprocess.Popen[bytes]:
-    return _start([*INTEGRATION, "--no-run"], processes)
+    return _start([*DEFAULT_FEATURES, *INTEGRATION, "--no-run"], processes)
 
 
 def test_default_build(processes: Processes) -> int:
     """Runs what the lack of the optional drivers changes, and the README's first command."""
-    covered, present = _names(ALL_FEATURES), _names([])
+    covered, present = _names(ALL_FEATURES), _names(DEFAULT_FEATURES)
     if missing := ON_BOTH_BUILDS - present:
         raise SetupError(f"{Path(__file__).name} names tests that do not exist: {', '.join(sorted(missing))}")
     chosen = sorted((present - covered) | ON_BOTH_BUILDS)
-    return _start([*INTEGRATION, "--", "--exact", *chosen], processes).wait()
+    return _start([*DEFAULT_FEATURES, *INTEGRATION, "--", "--exact", *chosen], processes).wait()
 
 
 def _names(features: list[str]) -> set[str]:

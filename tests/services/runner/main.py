@@ -106,7 +106,7 @@ def _test(filters: list[str], processes: Processes, scratch: Path) -> int:
     (scratch / "tmp").mkdir()
     os.environ["TMPDIR"] = str(scratch / "tmp")
     os.environ.setdefault("RUST_TEST_THREADS", str(machine.test_threads()))
-    # Downloads go on while cargo has the cores. One that fails is tried again, and reported, when it is needed.
+    # Downloads go on while cargo has the cores. One that fails is tried again when it is needed.
     processes.start([str(SERVICES_DIR.parent / "run"), "--install"])
     if status := cargo.test_without_services(filters, processes):
         return status
