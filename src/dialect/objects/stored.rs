@@ -207,6 +207,14 @@ impl Translator<'_, '_> {
         Ok(StoredTable { name: physical, columns })
     }
 
+    /// Only a table has a `rowid` beside its columns. Asking for that is far quicker than DuckDB's list of views.
+    pub fn surely_a_table(&mut self, name: &Name) -> Option<StoredTable> {
+        let table = self.stored(name).ok()?;
+        let has_own = table.columns.iter().any(|column| column.name.as_str().eq_ignore_ascii_case("rowid"));
+        let question = format!("SELECT t.rowid FROM {} AS t LIMIT 0", table.name);
+        (!has_own && (self.ask)(&self.databases, &question).is_ok()).then_some(table)
+    }
+
     /// The columns of whatever DuckDB finds by this name.
     pub fn stored_columns(&mut self, physical: &Name) -> Result<Vec<StoredColumn>> {
         // Unlike DESCRIBE, this never takes the name for a file's.

@@ -70,6 +70,9 @@ impl Found {
 impl Translator<'_, '_> {
     /// What stands for a table or view in a FROM clause, and its columns.
     pub fn relation(&mut self, name: &Name) -> Result<(String, Vec<Column>)> {
+        if let Some(table) = self.surely_a_table(name) {
+            return Ok((table.name.to_string(), table.visible()));
+        }
         let physical = self.physical(name)?;
         let view = self.in_any_case(&physical, false)?;
         let Some((definition, view)) = view.and_then(|view| Some((Definition::of(&view)?, view))) else {
