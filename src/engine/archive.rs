@@ -64,6 +64,7 @@ impl Site<'_> {
             force: false,
             is_replay: false,
             stores_nanoseconds: self.capabilities().stores_nanoseconds,
+            dialect: self.capabilities().dialect,
             archive: self,
             histories: &self.histories,
         }

@@ -49,6 +49,7 @@ pub struct Options<'a> {
     /// The tables are to be what they once were.
     pub is_replay: bool,
     pub stores_nanoseconds: bool,
+    pub dialect: crate::domain::sql::Dialect,
     pub archive: &'a dyn Archive,
     pub histories: &'a Histories,
 }

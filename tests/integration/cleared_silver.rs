@@ -24,7 +24,7 @@ fn deliver(project: &Project, batch: &str, rows: &str) -> crate::harness::Output
 /// Silver's rows, then the quarantine's with a `?`.
 fn shown(project: &Project) -> Vec<String> {
     project.rows(
-        "SELECT '' AS Q, ID::VARCHAR AS I, N::VARCHAR AS V FROM SILVER.T \
+        "SELECT '' AS Q, CAST(ID AS STRING) AS I, CAST(N AS STRING) AS V FROM SILVER.T \
          UNION ALL SELECT '?', ID, N FROM SILVER.T_QUARANTINE ORDER BY 1, 2, 3",
     )
 }

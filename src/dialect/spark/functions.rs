@@ -87,10 +87,18 @@ pub fn call(function: &str, arguments: &[Node<'_>], catalog: &mut dyn Catalog) -
         ("TO_NUMBER", [digits, HEXADECIMAL]) => format!("CAST(conv({digits}, 16, 10) AS DECIMAL(20,0))"),
         ("TRY_TO_NUMBER", [value]) => format!("try_cast({value} AS DECIMAL(38,0))"),
         ("TRY_TO_NUMBER", [value, precision, scale]) => format!("try_cast({value} AS DECIMAL({precision},{scale}))"),
-        ("TRY_TO_DOUBLE", [value]) => format!("try_cast({value} AS DOUBLE)"),
+        ("TRY_TO_DOUBLE", [value]) => {
+            // Java also reads `1d` and `0x1p3`.
+            format!("try_cast(regexp_replace({value}, '(?i)[0-9.][df]|x', '!') AS DOUBLE)")
+        }
         ("TRY_TO_BOOLEAN", [value]) => boolean(value, "NULL"),
         ("TO_BOOLEAN", [value]) => boolean(value, &format!("CAST({value} AS BOOLEAN)")),
-        ("TRY_PARSE_JSON", [value]) => format!("to_json(try_parse_json({value}))"),
+        ("TRY_PARSE_JSON", [value]) => {
+            // Spark ignores what follows a first value. In an array, that would displace or spoil a second.
+            let second =
+                r#"try_variant_get(try_parse_json(concat('[', j, ',"', sha2(j, 256), '"]')), '$[1]', 'string')"#;
+            moments::bound("j", value, &format!("IF({second} = sha2(j, 256), to_json(try_parse_json(j)), NULL)"))
+        }
         ("PARSE_JSON", [value]) => format!("to_json(parse_json({value}))"),
         ("CONVERT_TIMEZONE", ["'UTC'", instant]) => (*instant).to_owned(),
         ("CONVERT_TIMEZONE", [zone, "'UTC'", local]) => moments::in_utc(zone, local),

@@ -15,11 +15,14 @@ const PARTS: [&str; 11] =
 const WEEKDAY: &str = "(?:MON(?:DAY)?|TUE(?:SDAY)?|WED(?:NESDAY)?|THU(?:RSDAY)?|FRI(?:DAY)?|SAT(?:URDAY)?|SUN(?:DAY)?)";
 const OFFSET: &str = r"\s*(?:Z|([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?)";
 /// What else AUTO takes, as the rewriting that puts its year first.
-const RESPELLINGS: [(&str, &str); 4] = [
+const RESPELLINGS: [(&str, &str); 6] = [
+    // Only a text that is respelt below may have these.
+    (r"^\d{4}-([A-Z].*|.*[AP]M.*)", ""),
+    (" +", " "),
     (r"^(\d\d?)-([A-Z]+)-(\d{4})$", "$3-$2-$1"),
     (r"^(\d\d?)/(\d\d?)/(\d{4})( \d+:\d+:\d+)?$", "$3-$1-$2$4"),
-    (r"^[A-Z]{3}, (\d\d?) ([A-Z]{3}) (\d{4}) ", "$3-$2-$1 "),
-    (r"^[A-Z]{3} ([A-Z]{3}) (\d\d?) (.+) (\d{4})$", "$4-$1-$2 $3"),
+    (r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN), (\d\d?) ([A-Z]{3}) (\d{4}) ", "$3-$2-$1 "),
+    (r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN) ([A-Z]{3}) (\d\d?) (.+) (\d{4})$", "$4-$1-$2 $3"),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +92,7 @@ pub fn in_utc(zone: &str, local: &str) -> String {
 }
 
 /// `body`, with `value` worked out once as `variable`.
-fn bound(variable: &str, value: &str, body: &str) -> String {
+pub fn bound(variable: &str, value: &str, body: &str) -> String {
     format!("transform(array({value}), {variable} -> {body})[0]")
 }
 

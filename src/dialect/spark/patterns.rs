@@ -1,5 +1,14 @@
 //! POSIX regular expressions, which Snowflake has, as Java's.
 
+/// Those that take in more characters in Java.
+const ESCAPES: [(&str, &str); 5] = [
+    (r"\s", r"[ \t\n\f\r]"),
+    (r"\S", r"[^ \t\n\f\r]"),
+    (r"\v", r"\x0B"),
+    (r"\b", r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))"),
+    (r"\B", r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))"),
+];
+
 /// The same pattern. Only a line feed ends a line, and only the text's end matches `$`.
 pub fn java(posix: &str) -> String {
     let (mut java, mut rest, mut in_brackets) = ("(?d)".to_owned(), posix, false);
@@ -16,7 +25,8 @@ pub fn java(posix: &str) -> String {
             (_, _, Some(start)) => (start.replace(']', r"\]"), start.len()),
             ('\\', ..) => {
                 let escape = String::from_iter(rest.chars().take(2));
-                (escape.clone(), escape.len())
+                let same = ESCAPES.iter().find(|(own, _)| *own == escape).map_or(&*escape, |(_, java)| java);
+                (same.to_owned(), escape.len())
             }
             // Java has sets within sets, and their intersections.
             ('[' | '&', ..) if in_brackets => (format!(r"\{first}"), 1),

@@ -87,6 +87,14 @@ fn next_piece(before: &[Node<'_>], rest: &[Node<'_>], catalog: &mut dyn Catalog)
         _ if node.is_verbatim => (node.raw.to_owned(), 1),
         (Kind::Quoted, _) => (name(&node.unquoted()), 1),
         (Kind::Text, _) => (text(&node.string().ok_or_else(|| unsupported(node.raw))?), 1),
+        // Only Spark has an escape character by default.
+        (_, [_, pattern, after @ ..])
+            if node.is_any(&["LIKE", "ILIKE"])
+                && !after.first().is_some_and(|next| next.is("ESCAPE"))
+                && let Some(pattern) = pattern.string() =>
+        {
+            (format!("{} {}", node.raw, text(&pattern.replace('\\', r"\\"))), 2)
+        }
         (_, [_, by, ..]) if node.is("ORDER") && by.is("BY") => {
             let end = until(&["ROWS", "RANGE", "LIMIT"]);
             (format!("ORDER BY {}", each(&rest[2..end], catalog, sort_key)?), end)
@@ -178,7 +186,7 @@ fn table(before: &[Node<'_>], rest: &[Node<'_>], catalog: &mut dyn Catalog) -> R
     let is_table = match &names[..] {
         [_] => is_read && !parts[0].is_verbatim && parts[0].raw.starts_with('"'),
         [schema, _] | [_, schema, _] => in_layer(schema) && (is_read || is_target || is_listed || is_rendered),
-        [_, schema, table, column] if in_layer(schema) => {
+        [_, schema, table, column] if in_layer(schema) && catalog.table(&names[..3])?.is_some() => {
             return Ok(Some((format!("{}.{}", name(table.as_str()), name(column.as_str())), length)));
         }
         _ => false,

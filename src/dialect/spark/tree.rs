@@ -1,8 +1,11 @@
 //! A statement as words and brackets, each of which knows whether it is medalist's or the user's.
 
-use crate::domain::{
-    Error, Ident, Result,
-    sql::{END_OF_MARKED, OWN_SQL, SPARK_SQL},
+use crate::{
+    dialect::syntax::tokens::unescape,
+    domain::{
+        Error, Ident, Result,
+        sql::{END_OF_MARKED, OWN_SQL, SPARK_SQL},
+    },
 };
 
 /// Each level is a frame of the stack in all that follows.
@@ -61,26 +64,10 @@ impl<'s> Node<'s> {
     /// What a string literal of Snowflake's stands for.
     pub fn string(&self) -> Option<String> {
         let Kind::Text = self.kind else { return None };
-        let (mut text, mut rest) = (String::new(), self.raw.get(1..self.raw.len() - 1)?.chars());
-        let code = |rest: &mut std::str::Chars<'_>, digits| {
-            char::from_u32(u32::from_str_radix(&String::from_iter(rest.take(digits)), 16).ok()?)
-        };
-        while let Some(character) = rest.next() {
-            text.push(match character {
-                '\'' => rest.next()?,
-                '\\' => match rest.next()? {
-                    'n' => '\n',
-                    'r' => '\r',
-                    't' => '\t',
-                    '0' => '\0',
-                    'x' => code(&mut rest, 2)?,
-                    'u' => code(&mut rest, 4)?,
-                    other => other,
-                },
-                plain => plain,
-            });
+        match self.raw.strip_prefix("$$") {
+            Some(rest) => rest.strip_suffix("$$").map(str::to_owned),
+            None => unescape(self.raw.get(1..self.raw.len() - 1)?).ok(),
         }
-        Some(text)
     }
 }
 
@@ -112,9 +99,12 @@ pub fn parse(sql: &str) -> Result<Vec<Node<'_>>> {
         let is_in_word = |it: char| it.is_alphanumeric() || it == '_' || it == '$';
         let (kind, length) = match first {
             _ if first.is_whitespace() => (None, Some(first.len_utf8())),
-            '-' if rest.starts_with("--") => (None, until("\n", 2).or(Some(rest.len()))),
+            '-' | '/' if rest.starts_with("--") || !is_verbatim && rest.starts_with("//") => {
+                (None, until("\n", 2).or(Some(rest.len())))
+            }
             '/' if rest.starts_with("/*") => (rest.starts_with("/*+").then_some(Kind::Sign), until("*/", 2)),
-            'r' | 'R' if is_verbatim && rest[1..].starts_with('\'') => (Some(Kind::Text), until("'", 2)),
+            'r' | 'R' if is_verbatim && rest[1..].starts_with(['\'', '"']) => (Some(Kind::Text), until(&rest[1..2], 2)),
+            '$' if !is_verbatim && rest.starts_with("$$") => (Some(Kind::Text), until("$$", 2)),
             '\'' => (Some(Kind::Text), quoted_length(rest, true)),
             '"' | '`' => (Some(Kind::Quoted), quoted_length(rest, is_verbatim && first == '"')),
             _ if is_in_word(first) => (Some(Kind::Word), rest.find(|it| !is_in_word(it)).or(Some(rest.len()))),

@@ -187,7 +187,7 @@ pub fn syntax_error(cause: ParserError) -> Error {
 }
 
 /// The text that a single-quoted literal stands for.
-fn unescape(raw: &str) -> Result<String> {
+pub fn unescape(raw: &str) -> Result<String> {
     let mut text = String::with_capacity(raw.len());
     let mut chars = raw.chars().peekable();
     while let Some(c) = chars.next() {

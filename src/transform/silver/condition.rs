@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 
 use serde::Serialize;
 use sqlparser::{
-    ast::{Expr, visit_expressions},
+    ast::{CastKind, DataType, Expr, visit_expressions},
     dialect::SnowflakeDialect,
     parser::Parser,
     tokenizer::Token,
@@ -12,7 +12,10 @@ use sqlparser::{
 
 use crate::{
     config::Fields,
-    domain::{Ident, sql::literal},
+    domain::{
+        Error, Ident, Result,
+        sql::{Dialect, literal},
+    },
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,9 +54,43 @@ impl Condition {
         }
     }
 
+    /// Refuses what would meet other rows in `dialect` than on Snowflake.
+    pub fn require_same_meaning(&self, dialect: Dialect) -> Result<()> {
+        if dialect != Dialect::Spark {
+            return Ok(());
+        }
+        let parsed = Parser::new(&SnowflakeDialect).try_with_sql(&self.text).and_then(|mut it| it.parse_expr());
+        let find = |part: &Expr| match differs_on_spark(part) {
+            true => ControlFlow::Break(part.to_string()),
+            false => ControlFlow::Continue(()),
+        };
+        parsed.ok().and_then(|whole| visit_expressions(&whole, find).break_value()).map_or(Ok(()), |part| {
+            Err(Error::config(format!("`{}` has {part}, which means something else on Spark", self.setting))
+                .with_remedy("compare the text, or use TRY_TO_NUMBER, TRY_TO_DOUBLE, TRY_TO_BOOLEAN or TRY_TO_DATE"))
+        })
+    }
+
     /// Never NULL. The line break ends any comment in the user's text.
     pub fn is_met(&self) -> String {
         format!("COALESCE(({}\n), FALSE)", self.text)
+    }
+}
+
+/// Spark converts by its own rules, and has a time of day and a variant only as text. A strict cast of plain text
+/// either agrees or fails.
+fn differs_on_spark(part: &Expr) -> bool {
+    match part {
+        Expr::Cast { kind, expr, data_type, .. } => {
+            !matches!(kind, CastKind::Cast | CastKind::DoubleColon)
+                || !matches!(**expr, Expr::Identifier(_) | Expr::Value(_))
+                || matches!(data_type, DataType::Time(..))
+                || data_type.to_string().eq_ignore_ascii_case("VARIANT")
+        }
+        Expr::Function(call) => {
+            ["TRY_TO_TIME", "TRY_PARSE_JSON", "PARSE_JSON"].contains(&call.name.to_string().to_uppercase().as_str())
+        }
+        Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } => !matches!(**pattern, Expr::Value(_)),
+        _ => false,
     }
 }
 

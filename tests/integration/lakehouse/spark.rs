@@ -33,6 +33,15 @@ fn more_cases() -> Vec<(Value, Vec<&'static str>)> {
             vec!["1768471200", "1768471200123", "03/04/2026", "15-Jan-2026", "Thu, 15 Jan 2026 09:30:00 +0200", "soon"],
         ),
         (
+            json!({"type": "TIMESTAMP_NTZ", "format": "AUTO"}),
+            vec!["2026-JAN-15", "2026-01-15 9:30 pm", "Xyz, 15 Jan 2026 09:30:00", "2026-01-15  10:00"],
+        ),
+        (json!("VARIANT"), vec!["12 Main Street", "true story", r#"{"a":1}{"b":2}"#, r#"1,"x""#, "1]", " [1, 2] "]),
+        (
+            json!({"type": "VARCHAR", "pattern": r"a\b.|b\sb|c\vc|d[^\s]"}),
+            vec!["aé", "ab", "b\u{b}b", "b b", "c\nc", "d\u{b}", "d "],
+        ),
+        (
             json!({"type": "DATE", "format": ["DY, DD MMMM YY", "MM/YYYY"]}),
             vec!["Thu, 15 january 69", "Thu, 15 Jan 70", "Xyz, 15 Jan 70", "02/2026", "13/2026"],
         ),
@@ -74,11 +83,17 @@ fn every_cast_and_rule_gives_what_the_embedded_warehouse_gives() {
             .into_iter()
             .for_each(|text| lines.push(json!({"id": lines.len(), format!("c{number}"): text}).to_string()));
     }
+    // Each text that the condition meets stands before one that only Spark's own reading of it would.
+    let deleted_when = r"x LIKE 'a\\_b' OR x IN ('\101', 'c\bd', $$e\f$$) OR TRY_TO_DOUBLE(x) = 1 // why";
+    let kept = lines.len() + 5;
+    for text in [r"a\xb", "a_b", "A", "101", "c\u{8}d", "cbd", r"e\f", "ef", "1.0", "1d"] {
+        lines.push(json!({"id": lines.len(), "x": text}).to_string());
+    }
     let names = Vec::from_iter(columns.keys().cloned()).join(", ");
     let [embedded, spark] = [Project::new(), Project::on_spark()].map(|project| {
         let source = json!({"type": "file", "path": "data.jsonl"});
         project.pipeline(
-            json!({"source": source, "key": "id", "silver": {"columns": columns, "max_quarantined": "100%"}}),
+            json!({"source": source, "key": "id", "silver": {"columns": columns, "max_quarantined": "100%", "deleted_when": deleted_when}}),
         );
         project.write("data.jsonl", lines.join("\n"));
         project.step("run", DAY1).succeeds();
@@ -93,7 +108,7 @@ fn every_cast_and_rule_gives_what_the_embedded_warehouse_gives() {
         )
     };
     assert!(embedded == spark, "embedded {:#?}\nSpark {:#?}", only(&embedded, &spark), only(&spark, &embedded));
-    assert_eq!(spark.len(), lines.len());
+    assert_eq!(spark.len(), kept);
 }
 
 #[test]
@@ -114,6 +129,12 @@ fn a_kill_between_silver_and_its_bookkeeping_loses_and_doubles_nothing() {
     transform.until(|stderr| stderr.contains("waiting to be killed")).kill();
     let builds = || project.read("tables/ACME_DB/OPS/_medalist/builds/SILVER.T.json");
     assert!(!builds().contains("updated"));
+    // A commit that cannot be finished is kept for when it can.
+    let quarantine = project.table_folder("SILVER/T_QUARANTINE");
+    std::fs::rename(&quarantine, project.path("away")).unwrap();
+    project.medalist(&["transform"]).exits(1).says(&["a build's commit is unfinished", "--full-refresh"]);
+    std::fs::remove_dir_all(&quarantine).unwrap();
+    std::fs::rename(project.path("away"), &quarantine).unwrap();
     project.medalist(&["transform"]).succeeds();
     assert!(builds().contains("updated"));
     assert_eq!(seen(), ["1|2", "2|1", "3|1", "bad|0", "bad|0", "worse|0"]);
@@ -155,6 +176,8 @@ fn models_seeds_and_tests_are_written_in_sparks_sql() {
     project.write("sql/acme/tests/small.sql", "select * from {{ ref('latest') }} where id > 4");
     project.run(DAY3, "id,v\n5,e\n").exits(65).says(&["small", "ID = \"5\""]);
     assert_eq!(judge(&["deltalake", &project.table_folder("SILVER/LATEST"), "id"]), ["1", "2", "4"]);
+    let nested = "(select named_struct('a', named_struct('b', 1)) gold, named_struct('b', 2) a) x";
+    assert_eq!(project.rows(&format!(r#"select x.gold.a.b, r"a\" from {nested}"#)), [r"1|a\"]);
     project.medalist(&["query", "SELECT * FROM gold.nothing"]).exits(1).says(&["GOLD.NOTHING does not exist"]);
 }
 
@@ -186,4 +209,10 @@ fn a_load_needs_no_cluster_and_a_build_says_that_it_has_none() {
     project.steps(&["extract", "stage", "load"], DAY1, "id,v,mail\n1,1,a\n").succeeds();
     let stderr = project.medalist(&["transform"]).exits(75).says(&["cannot reach Spark Connect"]).stderr;
     assert!(!stderr.contains("hidden-1234"));
+
+    for part in ["TRY_CAST(v AS INTEGER)", "TRY_TO_DOUBLE(v)::INTEGER", "TRY_TO_TIME(v)", "v::VARIANT", "v LIKE mail"] {
+        let silver = json!({"deleted_when": format!("({part}) IS NULL"), "columns": {"id": "INTEGER"}});
+        project.pipeline(json!({"key": "id", "silver": silver}));
+        project.medalist(&["transform"]).exits(2).says(&[part, "means something else on Spark"]);
+    }
 }

@@ -42,6 +42,7 @@ pub fn build(
     bronze: &TableName,
     options: &Options<'_>,
 ) -> Result<Built> {
+    spec.conditions().try_for_each(|condition| condition.require_same_meaning(options.dialect))?;
     let silver = &node.table;
     let tables = Tables::of(silver);
     let bookkeeping = [Ledger::of(bronze).table(), BuildLog::of(silver).table(), Lock::of(bronze).table()];
