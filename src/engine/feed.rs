@@ -167,6 +167,7 @@ impl<'a> Feed<'a> {
             run: self.site.run,
             policy: Policy { force, shows_every_batch: self.client.dbt.is_some(), ..settings.policy(table) },
             on_drift: settings.schema_drift,
+            has_migrations: self.site.capabilities().has_migrations,
             allows_typed_columns: settings.allow_typed_columns,
             history: History::default(),
             piping: Piping::waiting_for(self.site.pipe_wait(self.pipeline)),

@@ -70,7 +70,7 @@ pub fn migrate(scope: &Scope<'_>, site: &Site<'_>, options: &Options, summary: &
 
 /// What `run` does first on the embedded warehouse. Gives the clients that must load nothing.
 pub fn before_run<'a>(scope: &Scope<'a>, site: &Site<'_>, summary: &mut Summary) -> Result<Vec<&'a Slug>> {
-    if !site.capabilities().is_disposable || site.capabilities().is_lakehouse {
+    if !site.capabilities().is_disposable || !site.capabilities().has_migrations {
         return Ok(Vec::new());
     }
     let is_concerned = |client: &&Client| {
@@ -219,7 +219,7 @@ fn variables(client: &Client, flag: Option<&str>) -> Result<Variables, Vec<Error
 }
 
 pub fn target<'j>(site: &'j Site<'_>, client: &Client) -> Result<Target<'j>> {
-    if site.capabilities().is_lakehouse {
+    if !site.capabilities().has_migrations {
         return Err(Error::config("migrations are Snowflake's SQL, and this environment has its tables in a lake")
             .with_remedy("leave `migrate` out: a load makes its own table there, and a build its model's"));
     }

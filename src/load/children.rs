@@ -39,7 +39,8 @@ pub fn existing_children(
         let (left, root) = (left.label(), root.label());
         return Err(Error::config(format!("`unnest` no longer makes {left}, which would fall behind {root}"))
             .with_remedy(format!(
-                "put its array back in `unnest`, or rename the table, or remove it: DROP TABLE {left}"
+                "put its array back in `unnest`, or rename the table, or remove it: DROP TABLE {left}, or in a lake \
+                 delete its folder"
             )));
     }
     if let Some(other) = children.iter().find(|child| catalog.get(&child.table).is_some_and(|it| !is_child(it))) {

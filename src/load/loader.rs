@@ -25,6 +25,8 @@ pub struct Loader<'a> {
     pub run: &'a RunId,
     pub policy: Policy,
     pub on_drift: OnDrift,
+    /// A migration can make the table and add its columns.
+    pub has_migrations: bool,
     pub allows_typed_columns: bool,
     /// As it was last read, with this loader's own commits since.
     pub history: History,
@@ -102,7 +104,7 @@ impl Loader<'_> {
                 return loader.wake().map(|()| None);
             }
             for (table, existing, _, drift) in tables.iter().filter(|_| loader.on_drift == OnDrift::Fail) {
-                if let Some(refusal) = drift.refusal(table, *existing, loader.target.has_migrations()) {
+                if let Some(refusal) = drift.refusal(table, *existing, loader.has_migrations) {
                     drift.log(table);
                     return Err(refusal);
                 }

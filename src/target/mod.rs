@@ -20,7 +20,7 @@ mod sql_target;
 mod text;
 mod transaction;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 pub use children::Family;
 pub use counts::copy_whole;
@@ -30,7 +30,7 @@ pub use sql_engine::{Catalog, Grouping, Login, Query, QueryTag, Session, SqlEngi
 pub use sql_target::{Foresight, SqlTarget, column_ddl};
 
 use crate::{
-    domain::{BatchId, Ident, Result, TableName, child::Child, sql::Dialect},
+    domain::{BatchId, Ident, Result, TableName, child::Child, naming::DATE_TO_WAREHOUSE, sql::Dialect},
     history::{Commit, Contents, History, Removal},
     lake::{Attempt, manifest::StageManifest},
 };
@@ -52,11 +52,6 @@ pub trait Target {
 
     /// Refuses if a policy hides some of the table's rows or values.
     fn require_clear_sight(&mut self) -> Result<()>;
-
-    /// Whether a migration can make the table and add its columns.
-    fn has_migrations(&self) -> bool {
-        true
-    }
 
     /// Creates the table, or adds those of `columns` that it lacks. It cannot be undone.
     fn evolve(&mut self, columns: &[Ident]) -> Result<()>;
@@ -92,6 +87,11 @@ pub trait Target {
         Ok(())
     }
 
+    /// The batches that such readers do not see as they were committed, in the table or in one of `children`.
+    fn unpublished(&mut self, _children: Vec<&TableName>) -> Result<BTreeSet<String>> {
+        Ok(BTreeSet::new())
+    }
+
     /// Lets go of its connection, for another program's sake. The next call opens a new one.
     fn close(&mut self);
 }
@@ -113,8 +113,11 @@ pub struct Write<'a> {
 pub struct Capabilities {
     /// It is a laptop's own, so it may hold sample rows, and `run` applies any migrations.
     pub is_disposable: bool,
-    /// Its tables are files in a lake. It has no migrations, and no OPS.RUNS.
-    pub is_lakehouse: bool,
+    /// Statements load bronze into it. Otherwise bronze is files in a lake, of which it has at most a copy.
+    pub holds_bronze: bool,
+    pub has_migrations: bool,
+    /// Otherwise only the lake has the records of runs.
+    pub has_runs_table: bool,
     pub dialect: Dialect,
     pub has_views: bool,
     pub has_dynamic_tables: bool,
@@ -148,6 +151,26 @@ pub struct Column {
     pub name: Ident,
     /// As Snowflake's DDL spells it: `VARCHAR`, `VARCHAR(10)`, `NUMBER(38,0)`, `TIMESTAMP_NTZ`.
     pub data_type: String,
+}
+
+impl Column {
+    /// SQL for its value as text. A plain cast drops the last digits of a time or a FLOAT, so it serves only where it
+    /// reads back as the value.
+    pub fn as_text(&self) -> String {
+        let (name, data_type) = (&self.name, self.data_type.as_str());
+        let plain = format!("CAST({name} AS VARCHAR)");
+        let exact = match data_type {
+            _ if data_type.starts_with("VARCHAR") => return name.to_string(),
+            // Stored hashes have this spelling of it.
+            _ if name.as_str() == DATE_TO_WAREHOUSE => return plain,
+            "FLOAT" => format!("TO_JSON(TO_VARIANT({name}))"),
+            "TIME" => format!("TO_VARCHAR({name}, 'HH24:MI:SS.FF9')"),
+            "TIMESTAMP_NTZ" => format!("TO_VARCHAR({name}, 'YYYY-MM-DD HH24:MI:SS.FF9')"),
+            "TIMESTAMP_TZ" | "TIMESTAMP_LTZ" => format!("TO_VARCHAR({name}, 'YYYY-MM-DD HH24:MI:SS.FF9 TZHTZM')"),
+            _ => return plain,
+        };
+        format!("IFF(TRY_CAST({plain} AS {data_type}) = {name}, {plain}, {exact})")
+    }
 }
 
 /// A finished stage attempt.

@@ -55,5 +55,5 @@ impl Foreign {
 /// An UPDATE may leave RECORD_HASH as it was. A NULL adds nothing, so a new column changes no row's hash.
 fn row_hash(relation: &Relation) -> String {
     let columns = relation.columns.iter().filter(|it| !WITHOUT_TEXT.iter().any(|kind| it.data_type.starts_with(kind)));
-    hashes::of_texts(columns.map(|it| (&it.name, format!("CAST({} AS VARCHAR)", it.name))))
+    hashes::of_texts(columns.map(|it| (&it.name, it.as_text())))
 }

@@ -90,3 +90,25 @@ fn a_history_quarantines_the_failing_rows_of_every_snapshot() {
         assert_eq!(tables.map(|table| values(project, table)), ["4", "1 3 4", "x y"]);
     }
 }
+
+#[test]
+fn typed_columns_keep_their_last_digits() {
+    let types = json!({"f": "FLOAT", "t": "TIME", "n": "TIMESTAMP_NTZ", "z": "TIMESTAMP_TZ"});
+    let project = &project(json!({"columns": with(json!({"id": "INTEGER"}), types.clone())}));
+    for (name, data_type) in types.as_object().unwrap() {
+        project.rows(&format!("ALTER TABLE BRONZE.SRC_T ADD COLUMN {name} {}", data_type.as_str().unwrap()));
+    }
+    let values = |table: &str| project.rows(&format!("SELECT F, T, N, Z FROM {table} ORDER BY ID"));
+    project.rows(&format!("INSERT INTO BRONZE.SRC_T (ID, BATCH_ID) VALUES ('1', '{DAY1}'), ('2', '{DAY1}')"));
+    // The second differs only in digits that a plain cast drops.
+    for last in [1, 2] {
+        let time = format!("09:30:00.12345{last}");
+        project.rows(&format!(
+            "UPDATE BRONZE.SRC_T SET F = 1234567.12345678{last}, T = '{time}', N = '{DAY1} {time}', Z = '{DAY1} {time} +02:00' \
+             WHERE ID = '1'"
+        ));
+        project.medalist(&["transform"]).succeeds();
+        assert_eq!(values("SILVER.T"), values("BRONZE.SRC_T"));
+        assert!(values("SILVER.T")[0].starts_with(&format!("1234567.12345678{last}|{time}|")));
+    }
+}

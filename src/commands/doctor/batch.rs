@@ -76,6 +76,7 @@ pub fn load(scratch: &Scratch<'_>, folder: PipelineFolder<'_>) -> Result<Finding
         run: site.run,
         policy: settings.policy(table),
         on_drift: settings.schema_drift,
+        has_migrations: site.capabilities().has_migrations,
         allows_typed_columns: false,
         history: History::default(),
         piping: Default::default(),

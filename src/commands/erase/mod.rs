@@ -20,7 +20,7 @@ pub use report::{Left, Removed, Report};
 use self::models::Tables;
 use super::ShellLine;
 use crate::{
-    domain::{Aim, Error, Ident, Result, Schema, Slug, Sought, Subject, TableName, child::Child, wording},
+    domain::{Aim, Error, Ident, Result, Slug, Sought, Subject, TableName, child::Child, wording},
     engine::{Engine, Feed, Flow, Step, Summary},
     history::Change,
     lake::rules::{self, Erasure},
@@ -220,13 +220,7 @@ impl<'a> Eraser<'a> {
         let Some(lakehouse) = self.engine.site.sql.lakehouse() else { return Ok(()) };
         let keep = if self.engine.options.force { Keep::NotEvenUncommitted } else { Keep::Nothing };
         for (table, files) in lakehouse.purge(&self.client.database, keep)? {
-            let layer = match table.schema {
-                Schema::Bronze => "bronze",
-                Schema::Silver => "silver",
-                Schema::Gold => "gold",
-                Schema::Ops => "bookkeeping",
-            };
-            self.report.add(layer, table.label(), 0, files);
+            self.report.add(self.layer_of(&table), table.label(), 0, files);
         }
         Ok(())
     }

@@ -66,14 +66,25 @@ impl<'a> Eraser<'a> {
     /// It changes nothing.
     pub(super) fn survey(&self) -> Result<Tables> {
         let (site, client) = (self.engine.site, self.client);
-        // The embedded warehouse makes its copy of a lakehouse's tables when it is first asked.
-        let is_empty = |file: &std::path::Path| {
-            let ask = || site.in_session(client, |_| Ok(()));
-            site.capabilities().is_lakehouse.then(ask).transpose().map(|_| !file.exists())
-        };
-        match site.sql.file_of(&client.database)? {
-            Some(file) if is_empty(&file)? => Ok(Tables::default()),
-            _ => site.in_session(client, |session| Tables::read(session, &client.database)),
+        let lacks_file = || Ok::<_, Error>(site.sql.file_of(&client.database)?.is_some_and(|file| !file.exists()));
+        if site.capabilities().holds_bronze && lacks_file()? {
+            return Ok(Tables::default());
+        }
+        // Opening a session makes the copy of a lake's tables, if there are any.
+        site.in_session(client, |session| match lacks_file()? {
+            true => Ok(Tables::default()),
+            false => Tables::read(session, &client.database),
+        })
+    }
+
+    /// As the report names it.
+    pub(super) fn layer_of(&self, table: &TableName) -> &'static str {
+        match table.schema {
+            Schema::Bronze => "bronze",
+            Schema::Silver if self.silver_tables().any(|it| it.quarantine == *table) => "quarantine",
+            Schema::Silver => "silver",
+            Schema::Gold => "gold",
+            Schema::Ops => "bookkeeping",
         }
     }
 
@@ -128,20 +139,13 @@ impl<'a> Eraser<'a> {
         {
             if self.with_history().any(|own| own.versions == *table) {
                 let flag = format!(r#"UPDATE {table} SET "{}" = TRUE"#, SilverTables::IS_ERASED);
-                self.change("bookkeeping", table, &flag, conditions(self, table));
+                self.change(table, &flag, conditions(self, table));
             } else if self.is_whole_client() || self.silver_tables().any(|own| own.versions == *table) {
-                self.delete("bookkeeping", table, conditions(self, table));
+                self.delete(table, conditions(self, table));
             }
         }
         for table in self.to_sweep(tables) {
-            let is_quarantine = self.silver_tables().any(|it| it.quarantine == *table);
-            let layer = match table.schema {
-                Schema::Bronze => "bronze",
-                Schema::Gold => "gold",
-                _ if is_quarantine => "quarantine",
-                _ => "silver",
-            };
-            self.delete(layer, table, conditions(self, table));
+            self.delete(table, conditions(self, table));
         }
         // What a killed build has left. The next makes it again.
         let is_scratch = |it: &&TableName| {
@@ -149,7 +153,7 @@ impl<'a> Eraser<'a> {
                 && ["RECALLED_", "RETRACED_"].iter().any(|start| it.table.as_str().starts_with(start))
         };
         for table in tables.own.keys().filter(is_scratch) {
-            self.delete("bookkeeping", table, vec!["TRUE".to_owned()]);
+            self.delete(table, vec!["TRUE".to_owned()]);
         }
     }
 
@@ -163,12 +167,12 @@ impl<'a> Eraser<'a> {
         keeping.filter_map(|feed| feed.pipeline.silver_tables())
     }
 
-    fn delete(&mut self, layer: &'static str, table: &TableName, conditions: Vec<String>) {
-        self.change(layer, table, &format!("DELETE FROM {table}"), conditions);
+    fn delete(&mut self, table: &TableName, conditions: Vec<String>) {
+        self.change(table, &format!("DELETE FROM {table}"), conditions);
     }
 
     /// Runs a statement, given up to its WHERE, on the rows that meet any of `conditions`. Without --yes it counts them.
-    fn change(&mut self, layer: &'static str, table: &TableName, statement: &str, conditions: Vec<String>) {
+    fn change(&mut self, table: &TableName, statement: &str, conditions: Vec<String>) {
         if conditions.is_empty() {
             return;
         }
@@ -182,7 +186,7 @@ impl<'a> Eraser<'a> {
             session.execute(&statement)?.count()
         });
         match deleted {
-            Ok(rows) => self.report.add(layer, table.label(), rows, 0),
+            Ok(rows) => self.report.add(self.layer_of(table), table.label(), rows, 0),
             Err(error) => self.report.skip(table.label(), error),
         }
     }
@@ -214,7 +218,7 @@ impl<'a> Eraser<'a> {
             );
             // A build that has yet to come finds a key's earlier row by the winner that has gone.
             if is_built && tables.own.contains_key(&winners) {
-                self.delete("bookkeeping", &winners, vec![by_value, orphans]);
+                self.delete(&winners, vec![by_value, orphans]);
             }
         }
         for own in Vec::from_iter(self.with_history().filter(|own| tables.own.contains_key(&own.versions))) {

@@ -86,7 +86,7 @@ impl Eraser<'_> {
                     client.database.as_str()
                 ),
             ),
-            None if site.capabilities().is_lakehouse => {}
+            None if !site.capabilities().holds_bronze => {}
             None => {
                 let table = format!("{}.<schema>.<table>", client.database.as_str());
                 let command = format!(
@@ -101,7 +101,7 @@ impl Eraser<'_> {
                 self.report.name("clones and shares' copies", "each has rows of its own", "drop or refresh them");
             }
         }
-        if site.capabilities().is_lakehouse && site.sql.file_of(&client.database).is_ok_and(|file| file.is_some()) {
+        if !site.capabilities().holds_bronze && site.sql.file_of(&client.database).is_ok_and(|file| file.is_some()) {
             let why = "each has its own copy of bronze, and its own silver and gold";
             self.report.name("other machines' embedded warehouses", why, "run this same erase on each");
         }

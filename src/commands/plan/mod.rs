@@ -162,6 +162,7 @@ fn plan_pipeline(
         policy: pipeline.load.policy(&pipeline.table),
         // The table is made here even where a migration would make it.
         on_drift: OnDrift::Add,
+        has_migrations: site.capabilities().has_migrations,
         allows_typed_columns: false,
         history: History::default(),
         piping: Piping::waiting_for(site.pipe_wait(pipeline)),
@@ -182,8 +183,7 @@ fn plan_pipeline(
     };
     loader.target.count(&StagedBatch { attempt, manifest: &manifest }, &stage::peek::scrutiny(&pipeline.stage))?;
     loader.load(Offer { folder, ingest: &ingested, stage: &manifest }, Admission::Guarded(&[]))?;
-    // In a lake, a load writes files and sends no SQL.
-    let statements = rehearsal.take_statements().into_iter().filter(|_| !site.capabilities().is_lakehouse);
+    let statements = rehearsal.take_statements().into_iter().filter(|_| site.capabilities().holds_bronze);
     Ok(PipelinePlan {
         client: client.name.clone(),
         pipeline: pipeline.name.clone(),

@@ -13,9 +13,9 @@ pub fn prune(site: &Site<'_>, client: &Client, options: &Options) -> Result<Opti
     let records = log.before(first_kept)?;
     // The lake goes first, so that no other run can copy one of them afterwards.
     records.iter().filter(|_| options.removes).try_for_each(|record| log.ingest.delete(&record.key))?;
-    let rows = match site.capabilities().is_lakehouse {
-        true => 0,
-        false => site.in_session(client, |session| table.prune(session, first_kept, options.removes))?,
+    let rows = match site.capabilities().has_runs_table {
+        true => site.in_session(client, |session| table.prune(session, first_kept, options.removes))?,
+        false => 0,
     };
     Ok((rows > 0 || !records.is_empty()).then(|| Removal {
         client: client.name.clone(),

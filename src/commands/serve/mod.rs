@@ -17,7 +17,7 @@ use crate::{
 const POLL: Duration = Duration::from_millis(20);
 
 pub fn start(site: &Site<'_>, client: Option<&Client>, port: u16) -> Result<Server> {
-    if site.capabilities().is_lakehouse {
+    if !site.capabilities().holds_bronze {
         return Err(Error::config(
             "`serve` is for the embedded warehouse, and this environment has its tables in a lake",
         )

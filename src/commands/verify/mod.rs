@@ -119,6 +119,11 @@ impl Verifier<'_> {
         if unrecorded.is_empty() {
             self.check_children(&history, &children, &is_chosen, is_whole)?;
         }
+        let family = feed.pipeline.children();
+        for batch in target.unpublished(family.iter().map(|child| &child.table).collect())? {
+            let problem = format!("Hive does not show the batch as {} has it", table.label());
+            self.differs(&batch, "bronze", problem, self.command("replay", None));
+        }
         history.extend(unrecorded);
         let batches = history.batches();
         for batch in batches.iter().filter(|batch| is_chosen(batch) && batch.loaded() <= head) {

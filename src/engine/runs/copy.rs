@@ -37,7 +37,7 @@ pub fn is_due(site: &Site<'_>, client: &Client, run: &Run, has_read_ledger: bool
             && !matches!(task.status, Ending::Skipped | Ending::NoData)
             && task.error.as_ref().is_none_or(|error| error.is(ErrorKind::Refused) || error.is(ErrorKind::Other))
     });
-    !site.capabilities().is_lakehouse
+    site.capabilities().has_runs_table
         && (has_read_ledger || got_an_answer)
         && run.status != Ending::Stopped
         && run.command != "extract"

@@ -44,7 +44,7 @@ pub fn dag(scope: &Scope<'_>, client: &Client) -> Result<String> {
         ("tags", Value::from(Vec::from_iter(tags.map(literal)))),
         ("dag_callbacks", callbacks(&settings.dag_callbacks)),
         ("task_callbacks", callbacks(&settings.task_callbacks)),
-        ("migrates", Value::from(is_embedded && !environment.capabilities().is_lakehouse)),
+        ("migrates", Value::from(is_embedded && environment.capabilities().has_migrations)),
         ("is_embedded", Value::from(is_embedded)),
         ("is_supplier", Value::from(client.name.as_str() == CORE)),
         ("pipelines", Value::from(client.configured().map(describe).collect::<Vec<_>>())),

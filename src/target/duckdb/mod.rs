@@ -45,7 +45,9 @@ pub struct Embedded {
 impl Embedded {
     pub const CAPABILITIES: Capabilities = Capabilities {
         is_disposable: true,
-        is_lakehouse: false,
+        holds_bronze: true,
+        has_migrations: true,
+        has_runs_table: true,
         dialect: crate::domain::sql::Dialect::Snowflake,
         has_views: true,
         has_dynamic_tables: false,

@@ -43,7 +43,13 @@ pub struct ConnectUrl {
 impl Settings {
     /// `is_on_this_machine` is of the tables' folder.
     pub fn capabilities(&self, is_on_this_machine: bool) -> Capabilities {
-        let embedded = Capabilities { is_disposable: is_on_this_machine, is_lakehouse: true, ..Embedded::CAPABILITIES };
+        let embedded = Capabilities {
+            is_disposable: is_on_this_machine,
+            holds_bronze: false,
+            has_migrations: false,
+            has_runs_table: false,
+            ..Embedded::CAPABILITIES
+        };
         match self.builder {
             None => embedded,
             Some(_) => Capabilities {

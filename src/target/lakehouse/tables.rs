@@ -49,6 +49,10 @@ impl Tables {
             return Err(Error::config(format!("Hadoop would take the location {root} for a pattern"))
                 .with_remedy("choose a `location` with none of * ? [ { \\ and `"));
         }
+        if self.hive.is_some() && root.contains(' ') {
+            return Err(Error::config(format!("Hive cannot move a partition below {root}, which has a space"))
+                .with_remedy("choose a `location` with none"));
+        }
         Ok(format!("{root}/{}", key.trim_end_matches('/')))
     }
 

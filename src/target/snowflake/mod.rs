@@ -55,7 +55,9 @@ pub struct Snowflake {
 impl Snowflake {
     pub const CAPABILITIES: Capabilities = Capabilities {
         is_disposable: false,
-        is_lakehouse: false,
+        holds_bronze: true,
+        has_migrations: true,
+        has_runs_table: true,
         dialect: crate::domain::sql::Dialect::Snowflake,
         has_views: true,
         has_dynamic_tables: true,

@@ -34,10 +34,7 @@ pub fn metadata() -> String {
 pub fn query(spec: &Spec, bronze: &str, existing: &Relation, filter: &str) -> String {
     let each = |select: &dyn Fn(usize) -> String| sql::joined((0..spec.columns.len()).map(select), ",\n  ");
     let raws = each(&|index| {
-        let as_text = |name: &Ident| match existing.column(name)?.data_type.starts_with("VARCHAR") {
-            true => Some(name.to_string()),
-            false => Some(format!("CAST({name} AS VARCHAR)")),
-        };
+        let as_text = |name: &Ident| Some(existing.column(name)?.as_text());
         let source = match &spec.columns[index].sources().iter().filter_map(as_text).collect::<Vec<_>>()[..] {
             [] => "CAST(NULL AS VARCHAR)".to_owned(),
             [only] => only.clone(),

@@ -80,6 +80,13 @@ fn readers_see_a_whole_batch_wherever_its_load_is_killed() {
         assert_eq!(in_hive("id, v", &table), whole(number), "{}", points[point - 1]);
     }
 
+    for loss in [format!("ALTER TABLE {table} DROP PARTITION (batch_id = '{DAY1}')"), format!("DROP TABLE {table}")] {
+        judge(&["hive", &loss]);
+        project.medalist(&["verify"]).exits(65).says(&[DAY1, "Hive does not show the batch", "medalist replay"]);
+        project.medalist(&["replay"]).succeeds();
+    }
+    assert_eq!(in_hive("id, v", &table), whole(number));
+
     judge(&["hive", &format!("DROP TABLE {table}"), &format!("CREATE TABLE {table} (own INT)")]);
     project.run(DAY2, "id,v\n3,x\n").exits(2).says(&["that medalist did not make"]);
     judge(&["hive", &format!("DROP TABLE {table}")]);

@@ -6,7 +6,7 @@ mod files;
 mod ledger;
 mod removal;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use files::{Destination, batch_of, contents, write_staged};
 pub use ledger::{State, Token, folder as ledger_folder, purge as purge_ledger};
@@ -116,10 +116,6 @@ impl Target for Bronze<'_> {
         Ok(())
     }
 
-    fn has_migrations(&self) -> bool {
-        false
-    }
-
     fn evolve(&mut self, columns: &[Ident]) -> Result<()> {
         self.add_columns(columns)
     }
@@ -162,6 +158,12 @@ impl Target for Bronze<'_> {
         let Some(hive) = &self.tables.hive else { return Ok(()) };
         self.state()?;
         children.into_iter().chain([self.table]).try_for_each(|table| hive.publish(self.tables, table))
+    }
+
+    fn unpublished(&mut self, children: Vec<&TableName>) -> Result<BTreeSet<String>> {
+        let Some(hive) = &self.tables.hive else { return Ok(BTreeSet::new()) };
+        let each = children.into_iter().chain([self.table]).map(|table| hive.unpublished(self.tables, table));
+        Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     fn close(&mut self) {}

@@ -8,7 +8,7 @@ use std::{
 
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned, pki_types::ServerName};
 
-use super::wire::{Stream, Value, Wire};
+use super::wire::{FOREIGN, Stream, Value, Wire};
 use crate::{
     domain::{Error, Result},
     runtime::{
@@ -82,10 +82,16 @@ impl Client {
     fn call(&mut self, method: &str, request: Vec<(i16, Value)>) -> Result<Value> {
         let reply = self.wire.call(method, request).map_err(|cause| {
             self.session = None;
-            unanswered(&self.server, &format!("{cause:?}"))
+            match &cause {
+                thrift::Error::Transport(it) => unanswered(&self.server, &it.message),
+                thrift::Error::Protocol(it) => unanswered(&self.server, &it.message),
+                thrift::Error::Application(it) => unanswered(&self.server, &it.message),
+                thrift::Error::User(it) => unanswered(&self.server, it),
+            }
         })?;
         match reply.field(1).field(1) {
             Value::Int(0 | 1) => Ok(reply),
+            Value::Nothing => Err(unanswered(&self.server, &FOREIGN)),
             _ => {
                 let why = reply.field(1).field(5).text();
                 let message =

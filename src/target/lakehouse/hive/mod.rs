@@ -47,6 +47,20 @@ struct Note {
     doubts: BTreeMap<String, (Timestamp, BTreeSet<String>)>,
 }
 
+impl Note {
+    fn key(table: &TableName) -> String {
+        format!("{}_medalist/hive.json", folder_of(table))
+    }
+
+    /// Those whose partition is missing, left over, or at another folder than the `wanted` one.
+    fn wrong_batches(&self, wanted: &BTreeMap<String, String>, present: &BTreeSet<String>) -> BTreeSet<String> {
+        let is_right = |batch: &String| {
+            present.contains(batch) && wanted.get(batch).is_some_and(|folder| self.folders.get(batch) == Some(folder))
+        };
+        wanted.keys().chain(present).filter(|batch| !is_right(batch)).cloned().collect()
+    }
+}
+
 impl Publisher {
     pub fn new(settings: Hive) -> Self {
         Self { settings, shown: Mutex::default() }
@@ -55,6 +69,18 @@ impl Publisher {
     pub fn greet(&self) -> Result<String> {
         let databases = retry::repeat(|| Client::open(&self.settings)?.query("SHOW DATABASES"))?;
         Ok(format!("Hive has {}", crate::domain::wording::count(databases.len() as u64, "database")))
+    }
+
+    /// The batches that Hive does not show as the log has them.
+    pub fn unpublished(&self, tables: &Tables, table: &TableName) -> Result<BTreeSet<String>> {
+        let Some(snapshot) = tables.snapshot(table)? else { return Ok(BTreeSet::new()) };
+        let present = retry::repeat(|| match partitions(&mut Client::open(&self.settings)?, &names_of(table).1) {
+            // It has lost the table, or hides it.
+            Err(error) if error.kind() == ErrorKind::Other => Ok(BTreeSet::new()),
+            present => present,
+        })?;
+        let note: Note = tables::read_json(tables.lake()?, &Note::key(table))?.unwrap_or_default();
+        Ok(note.wrong_batches(&folders_in(&snapshot), &present))
     }
 
     /// Afterwards Hive shows the table as it was when this was called, or as it has been since.
@@ -77,6 +103,26 @@ impl Publisher {
     }
 }
 
+/// Hive's name for the database, and its full name for the table.
+fn names_of(table: &TableName) -> (String, String) {
+    let database = name(&format!("{}_{}", table.database.as_str(), table.schema.as_str()).to_lowercase());
+    let table = format!("{database}.{}", name(&table.table.as_str().to_lowercase()));
+    (database, table)
+}
+
+/// Each batch's.
+fn folders_in(snapshot: &Snapshot) -> BTreeMap<String, String> {
+    let folders = snapshot.files.iter().filter_map(|(name, file)| Some((batch_of(file), name.rsplit_once('/')?.0)));
+    folders.map(|(batch, folder)| (batch.to_owned(), folder.to_owned())).collect()
+}
+
+/// The batches that have one.
+fn partitions(client: &mut Client, table: &str) -> Result<BTreeSet<String>> {
+    let listed = client.query(&format!("SHOW PARTITIONS {table}"))?;
+    let values = listed.iter().filter_map(|row| Some(row.first()?.split_once('=')?.1));
+    Ok(values.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy().into_owned()).collect())
+}
+
 struct External<'a> {
     client: Client,
     tables: &'a Tables,
@@ -87,22 +133,11 @@ struct External<'a> {
 impl External<'_> {
     fn show(&mut self, snapshot: &Snapshot) -> Result<()> {
         let table = self.declare(snapshot)?;
-        let folders = snapshot.files.iter().filter_map(|(name, file)| Some((batch_of(file), name.rsplit_once('/')?.0)));
-        let wanted = BTreeMap::from_iter(folders.map(|(batch, folder)| (batch.to_owned(), folder.to_owned())));
-        let listed = self.client.query(&format!("SHOW PARTITIONS {table}"))?;
-        let values = listed.iter().filter_map(|row| Some(row.first()?.split_once('=')?.1));
-        let present = BTreeSet::from_iter(
-            values.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy().into_owned()),
-        );
+        let (wanted, present) = (folders_in(snapshot), partitions(&mut self.client, &table)?);
         let due = self.change_note(|note| {
-            let doubted = BTreeSet::from_iter(note.doubts.values().flat_map(|(_, batches)| batches));
-            let is_right = |batch: &String| {
-                wanted.contains_key(batch)
-                    && present.contains(batch)
-                    && note.folders.get(batch) == wanted.get(batch)
-                    && !doubted.contains(batch)
-            };
-            let due = BTreeSet::from_iter(wanted.keys().chain(&present).filter(|batch| !is_right(batch)).cloned());
+            let doubted = note.doubts.values().flat_map(|(_, batches)| batches);
+            let mut due = note.wrong_batches(&wanted, &present);
+            due.extend(doubted.filter(|batch| wanted.contains_key(*batch)).cloned());
             if !due.is_empty() {
                 note.doubts.insert(self.id.to_owned(), (Timestamp::now(), due.clone()));
             }
@@ -130,8 +165,7 @@ impl External<'_> {
 
     /// Makes the table, or adds the columns that it lacks. Gives its name in Hive.
     fn declare(&mut self, snapshot: &Snapshot) -> Result<String> {
-        let database = format!("{}_{}", self.table.database.as_str(), self.table.schema.as_str()).to_lowercase();
-        let table = format!("{}.{}", name(&database), name(&self.table.table.as_str().to_lowercase()));
+        let (database, table) = names_of(self.table);
         let location = self.tables.address(&folder_of(self.table))?;
         let (key, owner) = (text(OWNER), hex::encode(&Sha256::digest(&location)[..8]));
         let mut fields = snapshot.fields()?;
@@ -139,7 +173,7 @@ impl External<'_> {
         let columns = |fields: &[Field]| {
             sql::list(fields.iter().map(|it| format!("{} {}", name(&it.name.to_lowercase()), it.spark_type())))
         };
-        self.client.query(&format!("CREATE DATABASE IF NOT EXISTS {}", name(&database)))?;
+        self.client.query(&format!("CREATE DATABASE IF NOT EXISTS {database}"))?;
         self.client.query(&format!(
             "CREATE EXTERNAL TABLE IF NOT EXISTS {table} ({}) PARTITIONED BY ({} STRING) STORED AS PARQUET LOCATION {} \
              TBLPROPERTIES ({key} = '{owner}', 'discover.partitions' = 'false', 'external.table.purge' = 'false')",
@@ -177,6 +211,6 @@ impl External<'_> {
     }
 
     fn change_note<R>(&self, change: impl FnMut(&mut Note) -> R) -> Result<R> {
-        tables::change_json(self.tables.lake()?, &format!("{}_medalist/hive.json", folder_of(self.table)), change)
+        tables::change_json(self.tables.lake()?, &Note::key(self.table), change)
     }
 }

@@ -10,8 +10,10 @@ use thrift::protocol::{
 const START: u8 = 1;
 const GO_ON: u8 = 2;
 const COMPLETE: u8 = 5;
-/// More means that the server speaks something else.
+/// Beyond these, the server speaks something else.
 const LONGEST_FRAME: u32 = 256 << 20;
+const DEEPEST: usize = 32;
+pub const FOREIGN: &str = "its answer is not HiveServer2's";
 
 #[derive(Clone)]
 pub enum Value {
@@ -73,7 +75,7 @@ impl Wire {
         if input.read_message_begin()?.message_type == TMessageType::Exception {
             return Err(thrift::Error::read_application_error_from_in_protocol(&mut input)?.into());
         }
-        Ok(read(&mut input, TType::Struct)?.field(0).clone())
+        Ok(read(&mut input, TType::Struct, 0)?.field(0).clone())
     }
 
     fn send(&mut self, status: &[u8], content: &[u8]) -> io::Result<()> {
@@ -85,7 +87,7 @@ impl Wire {
         let mut length = [0; 4];
         self.stream.read_exact(&mut length)?;
         let length = Some(u32::from_be_bytes(length)).filter(|length| *length <= LONGEST_FRAME);
-        let mut content = vec![0; length.ok_or_else(|| io::Error::other("its answer is not HiveServer2's"))? as usize];
+        let mut content = vec![0; length.ok_or_else(|| io::Error::other(FOREIGN))? as usize];
         self.stream.read_exact(&mut content).map(|()| content)
     }
 }
@@ -123,21 +125,24 @@ fn write(output: &mut dyn TOutputProtocol, value: &Value) -> thrift::Result<()> 
     output.write_field_stop()
 }
 
-fn read(input: &mut dyn TInputProtocol, kind: TType) -> thrift::Result<Value> {
+fn read(input: &mut dyn TInputProtocol, kind: TType, depth: usize) -> thrift::Result<Value> {
+    if depth > DEEPEST {
+        return Err(io::Error::other(FOREIGN).into());
+    }
     Ok(match kind {
         TType::Bool => Value::Flag(input.read_bool()?),
         TType::I32 => Value::Int(input.read_i32()?),
         TType::String => Value::Bytes(input.read_bytes()?),
         TType::List => {
             let list = input.read_list_begin()?;
-            Value::List((0..list.size).map(|_| read(input, list.element_type)).collect::<Result<_, _>>()?)
+            Value::List((0..list.size).map(|_| read(input, list.element_type, depth + 1)).collect::<Result<_, _>>()?)
         }
         TType::Struct => {
             let mut fields = Vec::new();
             loop {
                 match input.read_field_begin()? {
                     TFieldIdentifier { field_type: TType::Stop, .. } => break Value::Struct(fields),
-                    field => fields.push((field.id.unwrap_or_default(), read(input, field.field_type)?)),
+                    field => fields.push((field.id.unwrap_or_default(), read(input, field.field_type, depth + 1)?)),
                 }
             }
         }
