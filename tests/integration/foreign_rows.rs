@@ -98,7 +98,6 @@ fn typed_columns_keep_their_last_digits() {
     for (name, data_type) in types.as_object().unwrap() {
         project.rows(&format!("ALTER TABLE BRONZE.SRC_T ADD COLUMN {name} {}", data_type.as_str().unwrap()));
     }
-    let values = |table: &str| project.rows(&format!("SELECT F, T, N, Z FROM {table} ORDER BY ID"));
     project.rows(&format!("INSERT INTO BRONZE.SRC_T (ID, BATCH_ID) VALUES ('1', '{DAY1}'), ('2', '{DAY1}')"));
     // The second differs only in digits that a plain cast drops.
     for last in [1, 2] {
@@ -108,7 +107,7 @@ fn typed_columns_keep_their_last_digits() {
              WHERE ID = '1'"
         ));
         project.medalist(&["transform"]).succeeds();
-        assert_eq!(values("SILVER.T"), values("BRONZE.SRC_T"));
-        assert!(values("SILVER.T")[0].starts_with(&format!("1234567.12345678{last}|{time}|")));
+        let row = format!("1234567.12345678{last}|{time}|{DAY1} {time}|{DAY1} 07:30:00.12345{last} +00:00");
+        assert_eq!(project.rows("SELECT F, T, N, Z FROM SILVER.T ORDER BY ID"), [&row, "∅|∅|∅|∅"]);
     }
 }
