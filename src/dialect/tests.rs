@@ -212,6 +212,17 @@ fn deep_nesting_is_an_error() {
 }
 
 #[test]
+fn no_column_makes_a_view_pass_for_a_table() {
+    in_new_database(|session| {
+        for column in ["t", "rowid"] {
+            let query = format!("SELECT PARSE_JSON('1') {column}, '2026-01-15 09:00:00 +02:00'::TIMESTAMP_TZ z");
+            session.execute(&format!("CREATE OR REPLACE VIEW v AS {query}")).unwrap();
+            assert_eq!(shown(session.execute("SELECT z FROM v")), "2026-01-15 09:00:00 +02:00");
+        }
+    });
+}
+
+#[test]
 fn a_term_for_each_column_of_a_wide_table_is_fine() {
     in_new_database(|session| {
         let sql = format!("SELECT LENGTH('x'{}), 1 = 2{}", " || 'x'".repeat(1999), " OR 1 = 3".repeat(1999));

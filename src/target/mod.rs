@@ -163,7 +163,11 @@ impl Column {
             _ if data_type.starts_with("VARCHAR") => return name.to_string(),
             // Stored hashes have this spelling of it.
             _ if name.as_str() == DATE_TO_WAREHOUSE => return plain,
-            "FLOAT" => format!("TO_JSON(TO_VARIANT({name}))"),
+            "FLOAT" => {
+                // Its 16 digits may say no more than the plain text does.
+                let long = format!("TO_JSON(TO_VARIANT({name}))");
+                format!("IFF(TRY_CAST({plain} AS FLOAT) = TRY_CAST({long} AS FLOAT), {plain}, {long})")
+            }
             "TIME" => format!("TO_VARCHAR({name}, 'HH24:MI:SS.FF9')"),
             "TIMESTAMP_NTZ" => format!("TO_VARCHAR({name}, 'YYYY-MM-DD HH24:MI:SS.FF9')"),
             "TIMESTAMP_TZ" | "TIMESTAMP_LTZ" => format!("TO_VARCHAR({name}, 'YYYY-MM-DD HH24:MI:SS.FF9 TZHTZM')"),

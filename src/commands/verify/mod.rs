@@ -120,8 +120,10 @@ impl Verifier<'_> {
             self.check_children(&history, &children, &is_chosen, is_whole)?;
         }
         let family = feed.pipeline.children();
-        for batch in target.unpublished(family.iter().map(|child| &child.table).collect())? {
-            let problem = format!("Hive does not show the batch as {} has it", table.label());
+        let chosen = Vec::from_iter(history.batches().into_iter().filter(is_chosen).map(|it| it.id().to_string()));
+        let unpublished = target.unpublished(family.iter().map(|child| &child.table).collect())?;
+        for batch in unpublished.into_iter().filter(|batch| is_whole || chosen.contains(batch)) {
+            let problem = "Hive does not show the batch as it was committed".to_owned();
             self.differs(&batch, "bronze", problem, self.command("replay", None));
         }
         history.extend(unrecorded);

@@ -210,8 +210,9 @@ impl Translator<'_, '_> {
     /// Only a table has a `rowid` beside its columns. Asking for that is far quicker than DuckDB's list of views.
     pub fn surely_a_table(&mut self, name: &Name) -> Option<StoredTable> {
         let table = self.stored(name).ok()?;
+        // A column of that name would answer too, as a value or as JSON with a field.
         let has_own = table.columns.iter().any(|column| column.name.as_str().eq_ignore_ascii_case("rowid"));
-        let question = format!("SELECT t.rowid FROM {} AS t LIMIT 0", table.name);
+        let question = format!("SELECT rowid.rowid FROM {} AS rowid LIMIT 0", table.name);
         (!has_own && (self.ask)(&self.databases, &question).is_ok()).then_some(table)
     }
 

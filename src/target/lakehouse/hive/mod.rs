@@ -30,6 +30,9 @@ use crate::{
 
 /// The table property by which medalist knows a Hive table for that of one folder.
 const OWNER: &str = "medalist.folder";
+/// How Hive and Spark say that they lack a table or its database.
+const NO_TABLE: [&str; 4] =
+    ["Table not found", "Database does not exist", "TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND"];
 /// By then, the last statement of a process that was killed has long since run.
 const LONGEST_DOUBT: SignedDuration = SignedDuration::from_hours(1);
 
@@ -75,8 +78,7 @@ impl Publisher {
     pub fn unpublished(&self, tables: &Tables, table: &TableName) -> Result<BTreeSet<String>> {
         let Some(snapshot) = tables.snapshot(table)? else { return Ok(BTreeSet::new()) };
         let present = retry::repeat(|| match partitions(&mut Client::open(&self.settings)?, &names_of(table).1) {
-            // It has lost the table, or hides it.
-            Err(error) if error.kind() == ErrorKind::Other => Ok(BTreeSet::new()),
+            Err(error) if NO_TABLE.iter().any(|words| error.message().contains(words)) => Ok(BTreeSet::new()),
             present => present,
         })?;
         let note: Note = tables::read_json(tables.lake()?, &Note::key(table))?.unwrap_or_default();
