@@ -70,6 +70,22 @@ fn deltalake_reads_the_same_rows_and_a_table_that_it_has_compacted_goes_on() {
 }
 
 #[test]
+fn columns_of_any_variety_come_back_from_several_groups_of_rows() {
+    let project = Project::on_delta();
+    project.pipeline(json!({}));
+    // `wide` outgrows its dictionary within the first group, and `late` has no value there.
+    let row = |id: usize| {
+        let (few, late) = (["a", "", "\"\""][id % 3], if id > 2900 { "é" } else { "" });
+        format!("{id},{few},{late},{}\n", if id % 7 == 3 { String::new() } else { format!("{id:010500}") })
+    };
+    project.run(DAY1, format!("id,few,late,wide\n{}", String::from_iter((0..3003).map(row)))).succeeds();
+    let counts = "COUNT(*), COUNT_IF(FEW = 'a'), COUNT(LATE), COUNT_IF(LTRIM(WIDE, '0') = LTRIM(ID, '0'))";
+    assert_eq!(project.rows(&format!("SELECT {counts} FROM BRONZE.SRC_T")), ["3003|1001|102|2574"]);
+    project.medalist(&["erase", "--column", "id", "--value", "5", "--yes"]).succeeds();
+    project.medalist(&["verify"]).succeeds();
+}
+
+#[test]
 fn racing_loads_each_land_once() {
     let project = Project::on_delta();
     project.pipeline(json!({}));

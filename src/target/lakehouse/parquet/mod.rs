@@ -1,5 +1,6 @@
 //! Bronze rows as Parquet files. Every column is text but DATE_TO_WAREHOUSE, and BATCH_ID is in a file's folder alone.
 
+mod chunk;
 mod reader;
 mod writer;
 
