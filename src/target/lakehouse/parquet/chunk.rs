@@ -26,8 +26,9 @@ use crate::domain::{
     sql,
 };
 
-/// An entry takes at least four bytes, so its number fits in two.
 const DICTIONARY_BYTES: usize = 200 << 10;
+/// Of all a file's dictionaries together, since an entry takes far more memory than a short text. A number fits in two bytes.
+const ENTRIES: usize = 1 << 16;
 
 pub struct Chunk {
     column: ColumnDescPtr,
@@ -39,6 +40,7 @@ pub struct Chunk {
     values: Vec<u8>,
     /// Until the column has shown too many different values.
     dictionary: Option<Dictionary>,
+    most_entries: usize,
 }
 
 #[derive(Default)]
@@ -58,7 +60,8 @@ pub struct Scratch {
 }
 
 impl Chunk {
-    pub fn new(column: ColumnDescPtr) -> Self {
+    /// For one of so many `columns`.
+    pub fn new(column: ColumnDescPtr, columns: usize) -> Self {
         // A hash never repeats. It is Snappy's slowest input, and gains 3%.
         let is_hash = [RECORD_KEY, RECORD_HASH].contains(&column.name());
         Self {
@@ -68,6 +71,7 @@ impl Chunk {
             present: Vec::new(),
             values: Vec::new(),
             dictionary: (!is_hash).then(Dictionary::default),
+            most_entries: ENTRIES / columns,
         }
     }
 
@@ -83,7 +87,7 @@ impl Chunk {
             if let Some(number) = dictionary.numbers.get(value) {
                 dictionary.used.push(*number);
                 return Ok(());
-            } else if self.values.len() < DICTIONARY_BYTES {
+            } else if self.values.len() < DICTIONARY_BYTES && dictionary.starts.len() < self.most_entries {
                 let number = dictionary.starts.len() as u16;
                 dictionary.numbers.insert(value.into(), number);
                 dictionary.starts.push(self.values.len());

@@ -67,7 +67,7 @@ impl Writer {
         let counted = Counted { upload: BufWriter::with_capacity(256 << 10, upload), size: 0 };
         let file = schema.and_then(|it| SerializedFileWriter::new(counted, it.into(), properties.build().into()));
         let file = file.map_err(|cause| failure("write", &url, cause))?;
-        let chunks = file.schema_descr().columns().iter().cloned().map(Chunk::new);
+        let chunks = file.schema_descr().columns().iter().map(|column| Chunk::new(column.clone(), stored.len()));
         let columns = stored.iter().map(|(place, _)| *place).zip(chunks).collect();
         Ok(Self { file, url, columns, scratch: Scratch::default(), held: 0, rows: 0 })
     }
